@@ -1,1 +1,3 @@
+//! What source files hold: their language, their symbols and their outline.
 
+pub mod outline;
