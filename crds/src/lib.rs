@@ -1,1 +1,36 @@
+//! The `CodeIndex` resource, and every decision that follows from it alone.
+//!
+//! A [`Manifest`] is a [`CodeIndex`] with its [`Secrets`], from the API or from files. The CRD's CEL rules refuse
+//! what they can tell; [`CodeIndex::problems`] finds the rest. A server describes what it serves in a [`Report`],
+//! and [`next_sync`] decides when to run again, for the operator and for `codeindex up` alike.
 
+mod manifest;
+mod problems;
+mod report;
+mod schedule;
+mod schema;
+mod secrets;
+mod selection;
+mod spec;
+mod status;
+
+pub use manifest::{Manifest, ManifestError};
+pub use problems::Problem;
+pub use report::{Counts, InboxReport, PassReport, ProgressReport, Report};
+pub use schedule::{Demand, History, Next, Run, RunEnd, next_sync};
+pub use schema::crd_yaml;
+pub use secrets::{SecretError, Secrets};
+pub use selection::{LeftOut, RepoFacts, Selection, glob};
+pub use spec::*;
+pub use status::CodeIndexStatus;
+
+/// Any new value of this annotation starts one pass.
+pub const REQUESTED_AT: &str = "codeindex.dev/requestedAt";
+/// Any new value of this annotation rebuilds every index from its mirror.
+pub const REBUILD_AT: &str = "codeindex.dev/rebuildAt";
+
+#[cfg(test)]
+pub(crate) fn example(spec: &str) -> CodeIndex {
+    let spec = serde_saphyr::from_str(spec).unwrap();
+    CodeIndex::new("acme", spec)
+}

@@ -1,0 +1,149 @@
+//! Faults in a spec that CEL cannot see. Each costs only the part that it is in.
+
+use std::fmt;
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use crate::{Access, CodeIndex, Files, Grant, Selection, Source, Who, glob};
+
+/// Something wrong, and where.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
+pub struct Problem {
+    /// A field of the resource, or the name of a source or repository.
+    pub field: String,
+    pub message: String,
+}
+
+impl Problem {
+    pub fn new(field: impl Into<String>, message: impl ToString) -> Self {
+        Self { field: field.into(), message: message.to_string() }
+    }
+
+    /// The same problem, with its field named from further out.
+    pub fn within(self, parent: &str) -> Self {
+        Self { field: format!("{parent}.{}", self.field), ..self }
+    }
+}
+
+impl fmt::Display for Problem {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        if self.field.is_empty() { f.write_str(&self.message) } else { write!(f, "{}: {}", self.field, self.message) }
+    }
+}
+
+impl std::error::Error for Problem {}
+
+impl CodeIndex {
+    pub fn problems(&self) -> Vec<Problem> {
+        let spec = &self.spec;
+        let access = &spec.access;
+        let mut problems = within_each("spec.sources", &spec.sources, |source| source.check(access));
+        problems.extend(within_each("spec.access.grants", &access.grants, |grant| grant.check(access)));
+        problems.extend(within_each("spec.access.deny", &access.deny, |who| who.check(access)));
+        problems.extend(spec.files.hidden().err());
+        if spec.files.max_size.bytes() > Files::LARGEST_MAX_SIZE {
+            problems.push(Problem::new("spec.files.maxSize", "must be at most 64Mi"));
+        }
+        if spec.max_stale <= spec.interval {
+            problems.push(Problem::new("spec.maxStale", "must be longer than interval"));
+        }
+        problems
+    }
+}
+
+fn within_each<T>(list: &str, items: &[T], check: impl Fn(&T) -> Result<(), Problem>) -> Vec<Problem> {
+    let problem = |(position, item)| Some(check(item).err()?.within(&format!("{list}[{position}]")));
+    items.iter().enumerate().filter_map(problem).collect()
+}
+
+impl Source {
+    /// A source that fails this is hidden. The problem's field is relative to the source.
+    pub fn check(&self, access: &Access) -> Result<(), Problem> {
+        if let Some((kind, url)) = self.host() {
+            url::Url::parse(url).map_err(|error| Problem::new(format!("{kind}.url"), error))?;
+        }
+        Selection::new(self)?;
+        let Some(permissions) = &self.permissions else { return Ok(()) };
+        let issuer = &permissions.identity.issuer;
+        access.issuer(issuer).ok_or_else(|| unknown("permissions.identity.issuer", "issuers", issuer))?;
+        within_each("permissions.exempt", &permissions.exempt, |who| who.check(access)).pop().map_or(Ok(()), Err)
+    }
+}
+
+impl Grant {
+    /// A grant that fails this grants nothing. The problem's field is relative to the grant.
+    pub fn check(&self, access: &Access) -> Result<(), Problem> {
+        self.to.check(access).map_err(|problem| problem.within("to"))?;
+        let issuer = self.to.issuer.as_deref().and_then(|name| access.issuer(name));
+        if issuer.is_some_and(|issuer| issuer.is_public()) && self.to.subject.is_none() && self.to.claims.is_empty() {
+            return Err(Problem::new("to", "anyone can get a token from this issuer, so name a claim or a subject"));
+        }
+        for (list, patterns) in [("repos", &self.repos), ("except", &self.except)] {
+            for (position, pattern) in patterns.iter().enumerate() {
+                let problem = |message| Problem::new(format!("{list}[{position}]"), message);
+                glob(pattern).map_err(|error| problem(format!("{pattern:?} is not a glob: {}", error.kind())))?;
+                if pattern.contains("{claims.") && issuer.is_none() {
+                    return Err(problem("only a grant to an issuer has claims".to_owned()));
+                }
+            }
+        }
+        Ok(())
+    }
+}
+
+impl Who {
+    fn check(&self, access: &Access) -> Result<(), Problem> {
+        if let Some(name) = self.issuer.as_ref().filter(|name| access.issuer(name).is_none()) {
+            return Err(unknown("issuer", "issuers", name));
+        }
+        if let Some(name) = self.token.as_ref().filter(|name| access.tokens.iter().all(|token| token.name != **name)) {
+            return Err(unknown("token", "tokens", name));
+        }
+        match &self.service_account {
+            Some(account) if account.split('/').count() != 2 || account.split('/').any(str::is_empty) => {
+                Err(Problem::new("serviceAccount", "must be namespace/name"))
+            }
+            _ => Ok(()),
+        }
+    }
+}
+
+fn unknown(field: &str, list: &str, name: &str) -> Problem {
+    Problem::new(field, format!("spec.access.{list} has none named {name:?}"))
+}
+
+#[cfg(test)]
+mod tests {
+    use crate::example;
+
+    #[test]
+    fn every_problem_names_its_field() {
+        let index = example(
+            r#"
+sources:
+  - {name: good, github: {}}
+  - {name: bad, github: {}, exclude: [ok, "a("]}
+files: {exclude: ["[x"]}
+access:
+  issuers: [{name: ci, url: "https://token.actions.githubusercontent.com", audiences: [a]}]
+  grants:
+    - {to: {token: gone}, repos: ["**"]}
+    - {to: {issuer: ci}, repos: ["**"]}
+    - {to: {issuer: ci, subject: me}, repos: ["git/{claims.groups}/**"]}
+    - {to: {serviceAccount: a/b}, repos: ["**"], except: ["{"]}
+"#,
+        );
+        let problems = index.problems();
+        let fields: Vec<_> = problems.iter().map(|problem| problem.field.as_str()).collect();
+        let expected = [
+            "spec.sources[1].exclude[1]",
+            "spec.access.grants[0].to.token",
+            "spec.access.grants[1].to",
+            "spec.access.grants[3].except[0]",
+            "spec.files.exclude[0]",
+        ];
+        assert_eq!(fields, expected);
+        assert_eq!(problems[0].message, r#""a(" is not a regex: unclosed group"#);
+    }
+}

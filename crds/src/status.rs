@@ -1,0 +1,30 @@
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Condition, Time};
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use crate::{Counts, Problem};
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct CodeIndexStatus {
+    /// The generation of the spec that this status describes.
+    pub observed_generation: i64,
+    /// `Ready` means searchable under this generation of the spec; `Synced` tells how the last sync went.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[schemars(extend("x-kubernetes-list-type" = "map", "x-kubernetes-list-map-keys" = ["type"]))]
+    pub conditions: Vec<Condition>,
+    /// What syncing is doing now.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub sync: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub repositories: Option<Counts>,
+    /// When the newest index was built.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub last_indexed_time: Option<Time>,
+    /// The first few sources and repositories whose last sync failed.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub failures: Vec<Problem>,
+    /// The first few things that work but are probably not meant.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub warnings: Vec<Problem>,
+}
