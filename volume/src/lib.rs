@@ -1,1 +1,25 @@
+//! The volume that a sync writes and a server reads.
+//!
+//! The [`Catalog`] is the one record of what may be served; all else on the volume can be rebuilt from the Git host.
+//! One writer at a time holds the [`WriteLock`]. A server turns the catalog into a [`Served`] snapshot, and each
+//! request gets a [`Scope`] over it, whose [`RepoHandle`]s are the only way to an index or a mirror.
+//! Pushes travel the other way, through the [`Inbox`].
 
+mod catalog;
+mod error;
+mod inbox;
+mod index;
+mod layout;
+mod mirror;
+mod progress;
+mod scope;
+pub mod text;
+
+pub use catalog::{Catalog, Facts, Hidden, HiddenBecause, LeftOutRepo, Pass, Repo, RepoNumber, Retired, SourceState};
+pub use error::VolumeError;
+pub use inbox::{Claim, Hint, Inbox};
+pub use index::{Build, BuildId, Index, IndexStats, IndexedRef, Overlay, Skip};
+pub use layout::{Volume, WriteLock};
+pub use mirror::open_mirror;
+pub use progress::Progress;
+pub use scope::{HiddenFiles, RepoHandle, Scope, Served, ServedRepo};
