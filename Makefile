@@ -1,0 +1,32 @@
+export PATH := $(shell scripts/tools.sh --bin):$(PATH)
+
+.PHONY: run test lint bench generate tools
+
+## Serve the example without a cluster.
+run:
+	scripts/tools.sh zoekt ctags
+	cargo build --locked --release --package codeindex
+	scripts/run-example.sh
+
+## Run every check and test.
+test: tools lint
+	cargo build --locked --workspace --all-targets
+	cargo test --locked --workspace --all-targets --no-fail-fast -- --skip cluster::
+	e2e/cluster-test.sh
+
+lint:
+	cargo fmt --all --check
+	cargo clippy --locked --workspace --all-targets -- --deny warnings
+	git ls-files -z '*.sh' .ci/run | xargs -0 shellcheck
+
+## Measure every target beside its peer. SUITES="index search" runs only those.
+bench: tools
+	cargo build --locked --release --workspace
+	$${CARGO_TARGET_DIR:-target}/release/bench $(SUITES)
+
+## Rewrite the files that are generated from the Rust types.
+generate:
+	crd=$$(cargo run --quiet --package codeindex-crds --example crd) && printf '%s\n' "$$crd" >crds/codeindex.yaml
+
+tools:
+	scripts/tools.sh

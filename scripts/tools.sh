@@ -1,0 +1,56 @@
+#!/usr/bin/env bash
+# Installs the pinned programs that codeindex and its tests use, once, into a cache folder. Needs micromamba.
+#
+#   tools.sh [TOOL...]    install these tools, or all of them
+#   tools.sh --bin        print the folder to put on PATH
+#
+# CODEINDEX_TOOLS moves the cache.
+set -euo pipefail
+
+ZOEKT=v0.0.0-20260114143800-c747a3bccc2a
+
+# Root's home is closed to the unprivileged user that test servers run as.
+if ((EUID == 0)); then default=/var/cache; else default=${XDG_CACHE_HOME:-$HOME/.cache}; fi
+CACHE=${CODEINDEX_TOOLS:-$default/codeindex-tools}
+BIN=$CACHE/bin
+export PATH=$BIN:$PATH
+
+# A tool is a function named tool_NAME. It installs into the empty folder $PREFIX, and links its programs into $BIN.
+tool_zoekt() { go_install "github.com/sourcegraph/zoekt/cmd/zoekt-webserver@$ZOEKT"; }
+tool_zoekt_peers() { go_install github.com/sourcegraph/zoekt/cmd/zoekt-{git-index,mirror-gitea}"@$ZOEKT"; }
+tool_ctags() { conda universal-ctags=6.2.20260322.0 && ln -sf "$PREFIX/bin/ctags" "$BIN/universal-ctags"; }
+tool_shellcheck() { conda shellcheck=0.11.0 && link shellcheck; }
+tool_gitea() { conda gitea=1.25.5 && link gitea; }
+
+link() { for program; do ln -sf "$PREFIX/bin/$program" "$BIN/"; done; }
+
+conda() {
+  command -v micromamba >/dev/null || { echo "tools.sh: install micromamba first" >&2; exit 1; }
+  micromamba create --quiet --yes --root-prefix "$CACHE/mamba" --prefix "$PREFIX" --channel conda-forge "$@" >&2
+}
+
+go_install() {
+  command -v go >/dev/null || (PREFIX=$CACHE/go && conda go-nocgo=1.26 && link go)
+  CGO_ENABLED=0 GOBIN=$BIN go install "$@"
+}
+
+if [[ ${1:-} == --bin ]]; then
+  echo "$BIN"
+  exit
+fi
+tools=("$@")
+if (($# == 0)); then
+  while read -r name; do tools+=("${name#tool_}"); done < <(compgen -A function tool_)
+fi
+mkdir -p "$BIN"
+for tool in "${tools[@]}"; do
+  # A tool is installed again whenever its recipe changes.
+  recipe=$(declare -f "tool_$tool") || { echo "tools.sh: no tool is named $tool" >&2; exit 2; }
+  recipe=${recipe//\$ZOEKT/$ZOEKT}
+  [[ -f $CACHE/$tool.recipe && $(<"$CACHE/$tool.recipe") == "$recipe" ]] && continue
+  echo "Installing $tool" >&2
+  PREFIX=$CACHE/$tool
+  rm -rf "$PREFIX"
+  "tool_$tool"
+  echo "$recipe" >"$CACHE/$tool.recipe"
+done
