@@ -10,7 +10,7 @@ mod error;
 mod inbox;
 mod index;
 mod layout;
-mod mirror;
+pub mod mirror;
 mod progress;
 mod scope;
 pub mod text;

@@ -1,11 +1,144 @@
-//! Reading mirrors.
+//! Reads a repository's mirror: revisions, commits, trees and files, as far as they may be served.
+//!
+//! Nothing here takes an object id from outside. A [`Commit`] comes from a served ref or is the parent of another, and
+//! an [`Entry`] comes from a commit's tree and is never an excluded file, so only served history can be reached.
+//! Only the object database is opened: the mirror's configuration, refs and owner play no part.
 
-use std::path::Path;
+mod commit;
+mod revision;
+mod store;
+#[cfg(test)]
+mod tests;
+mod time;
+mod tree;
+mod walk;
 
-use crate::VolumeError;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::{Duration, Instant};
 
-/// Opens a mirror with no configuration but its own. It is ours whichever user the volume says wrote it.
-pub fn open_mirror(path: &Path) -> Result<gix::ThreadSafeRepository, VolumeError> {
+pub use gix::ObjectId;
+use gix::objs::{Find, FindHeader, Kind};
+
+pub use commit::{Commit, Description};
+pub use revision::{Baseline, Since};
+pub use time::parse_time;
+pub use tree::{Change, Entry, EntryKind, Everything, Paths};
+pub use walk::Walk;
+
+use crate::{IndexedRef, RepoHandle, VolumeError};
+use store::Store;
+pub(crate) use store::close_aged;
+
+/// Why a mirror gave no answer. A commit that may not be served gives the same error as one that never existed.
+#[derive(Debug, thiserror::Error)]
+pub enum MirrorError {
+    #[error("the repository has no commits, or has not been indexed yet")]
+    Empty,
+    #[error("no served branch, tag or commit is called {revision:?}; served: {served}")]
+    UnknownRevision { revision: String, served: String },
+    #[error("more than one commit starts with {0:?}; give more digits")]
+    AmbiguousRevision(String),
+    #[error("{0:?} is older than the history that is mirrored")]
+    BeyondMirror(String),
+    #[error("{0:?} names a parent that does not exist")]
+    NoSuchParent(String),
+    #[error("{0:?} is neither a served revision nor a time such as 2026-03-31, 2026-03-31T09:00Z or 7d")]
+    UnknownSince(String),
+    #[error("more than {0} files differ; narrow the path")]
+    TooManyChanges(usize),
+    #[error("reading the repository took too long; narrow the request")]
+    TimedOut,
+    #[error("could not open the repository's mirror; the next sync repairs it")]
+    Open(#[source] std::io::Error),
+    #[error("could not read the repository's mirror; the next sync repairs it")]
+    Read(#[from] gix::Error),
+    #[error("the repository's mirror lacks an object; the next sync repairs it")]
+    Missing(ObjectId),
+}
+
+type Result<T> = std::result::Result<T, MirrorError>;
+
+/// When work must stop: at an instant, or once any clone is cancelled.
+#[derive(Debug, Clone)]
+pub struct Deadline {
+    at: Instant,
+    cancelled: Arc<AtomicBool>,
+}
+
+impl Deadline {
+    pub fn after(time: Duration) -> Self {
+        Self { at: Instant::now() + time, cancelled: Arc::default() }
+    }
+
+    pub fn at(&self) -> Instant {
+        self.at
+    }
+
+    pub fn cancel(&self) {
+        self.cancelled.store(true, Ordering::Relaxed);
+    }
+
+    pub fn check(&self) -> Result<()> {
+        if self.cancelled.load(Ordering::Relaxed) || Instant::now() >= self.at {
+            return Err(MirrorError::TimedOut);
+        }
+        Ok(())
+    }
+}
+
+/// One call's view of a mirror. Its methods block, and fail with [`MirrorError::TimedOut`] after the deadline.
+pub struct Mirror<'a> {
+    repo: RepoHandle<'a>,
+    refs: &'a [IndexedRef],
+    store: Arc<Store>,
+    objects: gix::odb::HandleArc,
+    deadline: Deadline,
+}
+
+impl<'a> Mirror<'a> {
+    pub(crate) fn open(repo: RepoHandle<'a>, path: PathBuf, deadline: &Deadline) -> Result<Self> {
+        let refs = &repo.index().ok_or(MirrorError::Empty)?.refs;
+        let store = Store::open(path, refs.iter().map(tip_id).collect::<Result<_>>()?)?;
+        Ok(Self { repo, refs, objects: store.objects(), store, deadline: deadline.clone() })
+    }
+
+    pub fn repo(&self) -> RepoHandle<'a> {
+        self.repo
+    }
+
+    pub fn deadline(&self) -> &Deadline {
+        &self.deadline
+    }
+
+    /// The size of a file or symbolic link, without reading it.
+    pub fn size(&self, entry: &Entry) -> Result<u64> {
+        Ok(self.objects.try_header(&entry.id())?.ok_or(MirrorError::Missing(entry.id()))?.size)
+    }
+
+    /// The bytes of a file, or the target of a symbolic link. Ask for [`Self::size`] first.
+    pub fn read(&self, entry: &Entry) -> Result<Vec<u8>> {
+        self.object(entry.id(), Kind::Blob)
+    }
+
+    fn object(&self, id: ObjectId, kind: Kind) -> Result<Vec<u8>> {
+        self.deadline.check()?;
+        let mut buffer = Vec::new();
+        let found = self.objects.try_find(&id, &mut buffer)?.filter(|found| found.kind == kind);
+        // gix leaves the object at the start of the buffer.
+        let length = found.ok_or(MirrorError::Missing(id))?.data.len();
+        buffer.truncate(length);
+        Ok(buffer)
+    }
+}
+
+fn tip_id(tip: &IndexedRef) -> Result<ObjectId> {
+    Ok(ObjectId::from_hex(tip.commit.as_bytes())?)
+}
+
+/// Opens a whole mirror for its writer, with no configuration but its own. It is ours whichever user the volume says wrote it.
+pub fn open_mirror(path: &Path) -> std::result::Result<gix::ThreadSafeRepository, VolumeError> {
     let options = gix::open::Options::isolated().open_path_as_is(true).with_enforced_trust(gix::sec::Trust::Full);
     gix::ThreadSafeRepository::open_opts(path, options)
         .map_err(|cause| VolumeError::OpenMirror { path: path.into(), cause: cause.to_string() })

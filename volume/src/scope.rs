@@ -7,6 +7,7 @@ use globset::GlobSet;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use roaring::RoaringBitmap;
 
+use crate::mirror::{self, Deadline, Mirror, MirrorError};
 use crate::{BuildId, Index, Repo, Skip, Volume, VolumeError};
 
 /// The files that the spec hides from every tool.
@@ -41,6 +42,7 @@ pub struct Served {
 
 impl Served {
     pub fn new(volume: Volume, mut repos: Vec<ServedRepo>, hidden_files: HiddenFiles) -> Self {
+        mirror::close_aged();
         repos.sort_by(|a, b| a.name.cmp(&b.name));
         let positions_by_build = (0..)
             .zip(&repos)
@@ -138,6 +140,15 @@ impl<'a> RepoHandle<'a> {
     /// Whether no tool may show the file at `path`.
     pub fn hides(&self, path: &str) -> bool {
         self.served.hidden_files.set.is_match(path)
+    }
+
+    pub(crate) fn hides_any(&self) -> bool {
+        !self.served.hidden_files.set.is_empty()
+    }
+
+    /// Its files and history, to be read until `deadline`. Blocks.
+    pub fn mirror(&self, deadline: &Deadline) -> Result<Mirror<'a>, MirrorError> {
+        Mirror::open(*self, self.served.volume.mirror(self.repo().number), deadline)
     }
 
     /// The files that are indexed by name only.

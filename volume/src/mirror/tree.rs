@@ -1,0 +1,240 @@
+//! Trees: looking a path up, listing, and comparing two. Excluded files are left out here, once for every caller.
+
+use std::cmp::Ordering;
+use std::ops::ControlFlow;
+
+use gix::ObjectId;
+use gix::objs::tree::{EntryKind as GitKind, EntryRef, name_order};
+use gix::objs::{Kind, TreeRefIter};
+
+use super::{Commit, Mirror, MirrorError, Result};
+
+/// Bounds the memory of one comparison.
+const MAX_CHANGES: usize = 500_000;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+pub enum EntryKind {
+    File,
+    Executable,
+    Symlink,
+    /// Its id is a commit of another repository.
+    Submodule,
+    Folder,
+}
+
+/// What stands at a path that may be served.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+pub struct Entry {
+    id: ObjectId,
+    kind: EntryKind,
+}
+
+impl Entry {
+    pub fn id(&self) -> ObjectId {
+        self.id
+    }
+
+    pub fn kind(&self) -> EntryKind {
+        self.kind
+    }
+
+    fn of(entry: &EntryRef) -> Self {
+        let kind = match entry.mode.kind() {
+            GitKind::Blob => EntryKind::File,
+            GitKind::BlobExecutable => EntryKind::Executable,
+            GitKind::Link => EntryKind::Symlink,
+            GitKind::Commit => EntryKind::Submodule,
+            GitKind::Tree => EntryKind::Folder,
+        };
+        Self { id: entry.oid.to_owned(), kind }
+    }
+
+    fn root(commit: &Commit) -> Self {
+        Self { id: commit.tree, kind: EntryKind::Folder }
+    }
+}
+
+/// A file that differs between two commits. Bytes of its path that are not UTF-8 read as U+FFFD.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Change {
+    pub path: String,
+    pub old: Option<Entry>,
+    pub new: Option<Entry>,
+}
+
+/// Chooses the files of a walk.
+pub trait Paths {
+    fn has_file(&self, path: &str) -> bool;
+
+    /// Whether to look inside `folder`, which has no trailing slash.
+    fn may_have_files_in(&self, folder: &str) -> bool;
+}
+
+pub struct Everything;
+
+impl Paths for Everything {
+    fn has_file(&self, _: &str) -> bool {
+        true
+    }
+
+    fn may_have_files_in(&self, _: &str) -> bool {
+        true
+    }
+}
+
+impl Mirror<'_> {
+    /// What `commit` has at `path`, which is relative to the root and has no trailing slash. Links are not followed.
+    /// A folder of nothing but excluded files is absent too.
+    pub fn entry(&self, commit: &Commit, path: &str) -> Result<Option<Entry>> {
+        let mut entry = Entry::root(commit);
+        for name in path.split('/').filter(|_| !path.is_empty()) {
+            match self.child(entry, name)? {
+                Some(child) => entry = child,
+                None => return Ok(None),
+            }
+        }
+        let is_served = match entry.kind {
+            EntryKind::Folder => path.is_empty() || self.has_files(path, entry)?,
+            _ => !self.repo.hides(path),
+        };
+        Ok(is_served.then_some(entry))
+    }
+
+    /// Whether two commits have the same thing at `path`. Reads no further than the first folder that they share.
+    pub fn same_at(&self, a: &Commit, b: &Commit, path: &str) -> Result<bool> {
+        let (mut a, mut b) = (Some(Entry::root(a)), Some(Entry::root(b)));
+        for name in path.split('/') {
+            if a == b {
+                break;
+            }
+            let child = |folder: Option<Entry>| folder.map_or(Ok(None), |folder| self.child(folder, name));
+            (a, b) = (child(a)?, child(b)?);
+        }
+        Ok(a == b || self.repo.hides(path))
+    }
+
+    /// The files of `paths` that differ from `old`, or from nothing, to `new`, in git's order.
+    pub fn changes(&self, old: Option<&Commit>, new: &Commit, paths: &dyn Paths) -> Result<Vec<Change>> {
+        let mut changes = Vec::new();
+        let overflowed = self.each_change(old, new, paths, &mut |change| {
+            changes.push(change);
+            if changes.len() > MAX_CHANGES { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
+        })?;
+        if overflowed { Err(MirrorError::TooManyChanges(MAX_CHANGES)) } else { Ok(changes) }
+    }
+
+    /// Whether [`Self::changes`] would find any.
+    pub fn differ(&self, old: Option<&Commit>, new: &Commit, paths: &dyn Paths) -> Result<bool> {
+        self.each_change(old, new, paths, &mut |_| ControlFlow::Break(()))
+    }
+
+    /// Shows `visit` each change until it breaks off, and returns whether it did.
+    pub fn each_change(
+        &self,
+        old: Option<&Commit>,
+        new: &Commit,
+        paths: &dyn Paths,
+        visit: &mut dyn FnMut(Change) -> ControlFlow<()>,
+    ) -> Result<bool> {
+        self.descend(
+            Change { path: String::new(), old: old.map(Entry::root), new: Some(Entry::root(new)) },
+            paths,
+            visit,
+        )
+    }
+
+    /// What `folder`, found at `path`, holds directly, by full path.
+    pub fn children(&self, path: &str, folder: Entry) -> Result<Vec<(String, Entry)>> {
+        let mut children = Vec::new();
+        for Change { path, new, .. } in
+            self.compare(&Change { path: path.to_owned(), old: None, new: Some(folder) }, &Everything)?
+        {
+            match new {
+                Some(entry) if entry.kind != EntryKind::Folder || self.has_files(&path, entry)? => {
+                    children.push((path, entry))
+                }
+                _ => {}
+            }
+        }
+        Ok(children)
+    }
+
+    fn has_files(&self, path: &str, folder: Entry) -> Result<bool> {
+        if !self.repo.hides_any() {
+            return Ok(true);
+        }
+        let folder = Change { path: path.to_owned(), old: None, new: Some(folder) };
+        self.descend(folder, &Everything, &mut |_| ControlFlow::Break(()))
+    }
+
+    fn descend(
+        &self,
+        folders: Change,
+        paths: &dyn Paths,
+        visit: &mut dyn FnMut(Change) -> ControlFlow<()>,
+    ) -> Result<bool> {
+        let mut waiting = vec![folders];
+        while let Some(change) = waiting.pop() {
+            if change.new.or(change.old).is_some_and(|entry| entry.kind == EntryKind::Folder) {
+                waiting.extend(self.compare(&change, paths)?.into_iter().rev());
+            } else if visit(change).is_break() {
+                return Ok(true);
+            }
+        }
+        Ok(false)
+    }
+
+    /// The wanted entries that differ between two folders. A file that became a folder is two changes.
+    fn compare(&self, folders: &Change, paths: &dyn Paths) -> Result<Vec<Change>> {
+        let mut changes = Vec::new();
+        if folders.old == folders.new {
+            return Ok(changes);
+        }
+        let read = |folder: Option<Entry>| folder.map_or(Ok(Vec::new()), |folder| self.object(folder.id, Kind::Tree));
+        let (old, new) = (read(folders.old)?, read(folders.new)?);
+        let hash = self.objects.store_ref().object_hash();
+        let (mut olds, mut news) = (TreeRefIter::from_bytes(&old, hash), TreeRefIter::from_bytes(&new, hash));
+        let (mut old, mut new) = (olds.next().transpose()?, news.next().transpose()?);
+        loop {
+            let order = match (&old, &new) {
+                (None, None) => return Ok(changes),
+                (Some(_), None) => Ordering::Less,
+                (None, Some(_)) => Ordering::Greater,
+                (Some(old), Some(new)) if old.filename == new.filename && old.mode == new.mode => Ordering::Equal,
+                (Some(old), Some(new)) => {
+                    name_order(old.filename, old.mode.is_tree(), new.filename, new.mode.is_tree())
+                }
+            };
+            let before = if order.is_le() { std::mem::replace(&mut old, olds.next().transpose()?) } else { None };
+            let after = if order.is_ge() { std::mem::replace(&mut new, news.next().transpose()?) } else { None };
+            let Some(either) = before.or(after) else { continue };
+            if before.map(|entry| (entry.oid, entry.mode.kind())) == after.map(|entry| (entry.oid, entry.mode.kind())) {
+                continue;
+            }
+            let name = String::from_utf8_lossy(either.filename);
+            let path = if folders.path.is_empty() { name.into_owned() } else { [&folders.path, "/", &name].concat() };
+            let is_wanted = match either.mode.is_tree() {
+                true => paths.may_have_files_in(&path),
+                false => paths.has_file(&path) && !self.repo.hides(&path),
+            };
+            if is_wanted {
+                changes.push(Change { path, old: before.as_ref().map(Entry::of), new: after.as_ref().map(Entry::of) });
+            }
+        }
+    }
+
+    fn child(&self, folder: Entry, name: &str) -> Result<Option<Entry>> {
+        if folder.kind != EntryKind::Folder {
+            return Ok(None);
+        }
+        let is_lossy = name.contains(char::REPLACEMENT_CHARACTER);
+        let bytes = self.object(folder.id, Kind::Tree)?;
+        for entry in TreeRefIter::from_bytes(&bytes, folder.id.kind()) {
+            let entry = entry?;
+            if entry.filename == name || (is_lossy && String::from_utf8_lossy(entry.filename) == name) {
+                return Ok(Some(Entry::of(&entry)));
+            }
+        }
+        Ok(None)
+    }
+}
