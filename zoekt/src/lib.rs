@@ -1,1 +1,3 @@
+//! Zoekt: its shards, queries and server.
 
+pub mod shard;
