@@ -1,1 +1,3 @@
+//! Keeps a volume up to date: list, fetch, build, publish.
 
+pub mod build;

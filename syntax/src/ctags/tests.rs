@@ -24,7 +24,11 @@ fn describe(ctags: &mut Ctags, files: &[(&str, &str)]) -> Vec<Option<String>> {
 fn script(folder: &Path, body: &str) -> PathBuf {
     let path = folder.join("ctags");
     // Written by a child: a file that this process has open for writing cannot be run by any test's fork.
-    let written = std::process::Command::new("sh").args(["-c", r#"printf '#!/bin/sh\n%s\n' "$1" >"$0""#]).arg(&path).arg(body).status();
+    let written = std::process::Command::new("sh")
+        .args(["-c", r#"printf '#!/bin/sh\n%s\n' "$1" >"$0""#])
+        .arg(&path)
+        .arg(body)
+        .status();
     assert!(written.unwrap().success());
     fs::set_permissions(&path, fs::Permissions::from_mode(0o755)).unwrap();
     path
@@ -56,7 +60,11 @@ fn finds_definitions_in_each_language() {
         ("a.scss", ".button { color: red }\n", "class .button"),
         ("a.clj", "(def limit 1)\n(defmacro when-ok [x])\n", "variable limit, macro when-ok"),
         ("a.graphql", "type User {\n  id: ID\n}\nenum Role\n", "type User, field id, enum Role"),
-        ("a.groovy", "class Job {\n  static void run() {}\n  int count = 1\n}\n", "class Job, method run, variable count"),
+        (
+            "a.groovy",
+            "class Job {\n  static void run() {}\n  int count = 1\n}\n",
+            "class Job, method run, variable count",
+        ),
         ("a.libsonnet", "local port = 1;\n{\n  make(x):: x,\n}\n", "variable port, function make"),
         (
             "a.scala",
@@ -75,7 +83,8 @@ fn finds_definitions_in_each_language() {
         ),
     ];
     for program in programs() {
-        let found = describe(&mut Ctags::new(program.clone(), FILE_DEADLINE), &cases.map(|(name, text, _)| (name, text)));
+        let found =
+            describe(&mut Ctags::new(program.clone(), FILE_DEADLINE), &cases.map(|(name, text, _)| (name, text)));
         for (found, (name, _, expected)) in found.iter().zip(cases) {
             assert_eq!(found.as_deref(), Some(expected), "{name} with {program:?}");
         }
@@ -119,7 +128,9 @@ fn cancelling_does_not_wait_for_the_deadline() {
 
 #[test]
 fn a_missing_or_wrong_program_is_named() {
-    for (program, expected) in [("/nowhere/ctags", "cannot start /nowhere/ctags"), ("true", "true is not universal-ctags")] {
+    for (program, expected) in
+        [("/nowhere/ctags", "cannot start /nowhere/ctags"), ("true", "true is not universal-ctags")]
+    {
         let error = Ctags::new(program.into(), FILE_DEADLINE).version().unwrap_err().to_string();
         assert!(error.contains(expected), "{error}");
     }

@@ -205,7 +205,8 @@ fn write_metadata(
     languages: &[&str],
     one_byte_per_rune: bool,
 ) -> io::Result<()> {
-    let codes: serde_json::Map<_, _> = languages.iter().zip(0..).map(|(name, code)| ((*name).into(), json!(code))).collect();
+    let codes: serde_json::Map<_, _> =
+        languages.iter().zip(0..).map(|(name, code)| ((*name).into(), json!(code))).collect();
     let index = json!({
         "IndexFormatVersion": 16,
         "IndexFeatureVersion": 12,

@@ -166,7 +166,8 @@ impl TrigramCounter {
         let Self { ascii, round, others } = self;
         let round = *round;
         // Zoekt does not count trigrams that start with NUL.
-        let mut is_new = |index: usize| (std::mem::replace(&mut ascii[index % ASCII_TRIGRAMS], round) != round) & (index >> 14 != 0);
+        let mut is_new =
+            |index: usize| (std::mem::replace(&mut ascii[index % ASCII_TRIGRAMS], round) != round) & (index >> 14 != 0);
         let mut distinct = 0;
         for_each_block(text, |block| match block {
             _ if distinct > Self::MAX_DISTINCT => {}
@@ -212,7 +213,8 @@ mod tests {
         assert!(!counter.has_too_many(distinct(TrigramCounter::MAX_DISTINCT).as_bytes()));
         assert!(counter.has_too_many(distinct(TrigramCounter::MAX_DISTINCT + 1).as_bytes()));
 
-        let varied: Vec<u8> = (0..30_000u32).flat_map(|n| [n % 90, n / 90 % 90, n / 8100]).map(|n| n as u8 + 32).collect();
+        let varied: Vec<u8> =
+            (0..30_000u32).flat_map(|n| [n % 90, n / 90 % 90, n / 8100]).map(|n| n as u8 + 32).collect();
         for round in [0, 0, u8::MAX] {
             counter.round = counter.round.max(round);
             assert!(counter.has_too_many(&varied));
