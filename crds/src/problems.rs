@@ -5,7 +5,7 @@ use std::fmt;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::{Access, CodeIndex, Files, Grant, Selection, Source, Who, glob};
+use crate::{Access, CodeIndex, Files, Grant, HostKind, Identity, IdentityMatch, Selection, Source, Who, glob};
 
 /// Something wrong, and where.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
@@ -67,7 +67,35 @@ impl Source {
         let Some(permissions) = &self.permissions else { return Ok(()) };
         let issuer = &permissions.identity.issuer;
         access.issuer(issuer).ok_or_else(|| unknown("permissions.identity.issuer", "issuers", issuer))?;
+        if let Some((kind, _)) = self.host() {
+            permissions.identity.check(kind).map_err(|problem| problem.within("permissions.identity"))?;
+        }
         within_each("permissions.exempt", &permissions.exempt, |who| who.check(access)).pop().map_or(Ok(()), Err)
+    }
+}
+
+impl Identity {
+    /// Whether this kind of host can find an account this way.
+    pub fn check(&self, host: HostKind) -> Result<(), Problem> {
+        use IdentityMatch::{Email, ExternalId, Id, Username};
+
+        let matches = self.matches.unwrap_or_default();
+        let provider = self.provider.as_deref().unwrap_or_default();
+        let (field, needed) = match (host, matches) {
+            (HostKind::GitHub, Email) => ("matches", "externalId, id or username"),
+            (HostKind::Gerrit, ExternalId) => ("matches", "id, username or email"),
+            (HostKind::BitbucketCloud, ExternalId | Username) => ("matches", "id or email"),
+            (HostKind::BitbucketDataCenter, ExternalId | Id) => ("matches", "username or email"),
+            (HostKind::GitHub, ExternalId) if provider.is_empty() => {
+                ("provider", "the organisation, or enterprises/<slug>, that has the single sign-on")
+            }
+            (HostKind::GitLab, ExternalId) if provider.is_empty() => ("provider", "a name such as openid_connect"),
+            (HostKind::Gitea, ExternalId) if provider.parse::<std::num::NonZeroU64>().is_err() => {
+                ("provider", "the id of the authentication source")
+            }
+            _ => return Ok(()),
+        };
+        Err(Problem::new(field, format!("for {host}, must be {needed}")))
     }
 }
 
