@@ -27,6 +27,7 @@ bench: tools
 ## Rewrite the files that are generated from the Rust types.
 generate:
 	crd=$$(cargo run --quiet --package codeindex-crds --example crd) && printf '%s\n' "$$crd" >crds/codeindex.yaml
+	cp crds/codeindex.yaml charts/codeindex/files/crd.yaml
 
 tools:
 	scripts/tools.sh

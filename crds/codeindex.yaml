@@ -829,6 +829,47 @@ spec:
               observedGeneration: -1
             nullable: true
             properties:
+              cells:
+                description: What the operator remembers of each volume's syncs.
+                items:
+                  properties:
+                    claimUid:
+                      description: The claim that `history` is about.
+                      type: string
+                    history:
+                      description: What the next sync is scheduled from.
+                      type: object
+                      x-kubernetes-preserve-unknown-fields: true
+                    lastRun:
+                      description: The last Job that ended.
+                      nullable: true
+                      properties:
+                        end:
+                          description: "`Clean`, `Failures`, `BadManifest`, `Stopped` or `Crashed`."
+                          type: string
+                        job:
+                          type: string
+                        message:
+                          description: Its last words.
+                          type: string
+                        number:
+                          format: int64
+                          type: integer
+                      required:
+                      - end
+                      - job
+                      - message
+                      - number
+                      type: object
+                    name:
+                      description: The name of the cell's claim and Deployment.
+                      type: string
+                  required:
+                  - claimUid
+                  - history
+                  - name
+                  type: object
+                type: array
               conditions:
                 description: "`Ready` means searchable under this generation of the spec; `Synced` tells how the last sync went."
                 items:

@@ -22,7 +22,7 @@ pub use schema::crd_yaml;
 pub use secrets::{SecretError, Secrets};
 pub use selection::{LeftOut, RepoFacts, Selection, glob};
 pub use spec::*;
-pub use status::CodeIndexStatus;
+pub use status::{CellStatus, CodeIndexStatus, LastRun};
 
 /// Any new value of this annotation starts one pass.
 pub const REQUESTED_AT: &str = "codeindex.dev/requestedAt";

@@ -2,7 +2,7 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Condition, Time};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::{Counts, Problem};
+use crate::{Counts, History, Problem, RunEnd};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
@@ -27,4 +27,37 @@ pub struct CodeIndexStatus {
     /// The first few things that work but are probably not meant.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub warnings: Vec<Problem>,
+    /// What the operator remembers of each volume's syncs.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub cells: Vec<CellStatus>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct CellStatus {
+    /// The name of the cell's claim and Deployment.
+    pub name: String,
+    /// The claim that `history` is about.
+    pub claim_uid: String,
+    /// What the next sync is scheduled from.
+    #[schemars(schema_with = "opaque")]
+    pub history: History,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub last_run: Option<LastRun>,
+}
+
+/// The last Job that ended.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct LastRun {
+    pub number: i64,
+    pub job: String,
+    /// `Clean`, `Failures`, `BadManifest`, `Stopped` or `Crashed`.
+    #[schemars(with = "String")]
+    pub end: RunEnd,
+    /// Its last words.
+    pub message: String,
+}
+
+fn opaque(_: &mut schemars::SchemaGenerator) -> schemars::Schema {
+    schemars::json_schema!({"type": "object", "x-kubernetes-preserve-unknown-fields": true})
 }

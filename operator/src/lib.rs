@@ -1,1 +1,61 @@
+//! Every call to Kubernetes: the operator, and in [`cell`] the search pod's side of it.
+//!
+//! A reconcile is four steps, of which the two that decide are pure:
+//!
+//! ```text
+//! observe (live reads) → plan → apply (only what differs) → status and Events (only on change)
+//! ```
+//!
+//! Watches only say when to look. Nothing is remembered between reconciles but the CodeIndex's own status, so the
+//! operator can be killed at any instant.
 
+mod apply;
+pub mod cell;
+mod children;
+mod controller;
+#[cfg(test)]
+mod fixtures;
+mod observe;
+mod plan;
+mod pods;
+mod report;
+mod runs;
+mod status;
+
+pub use controller::run;
+
+/// How the operator was installed.
+#[derive(Clone, Debug)]
+pub struct Options {
+    /// The image of search pods and sync Jobs.
+    pub image: String,
+    pub image_pull_policy: String,
+    /// The one namespace to reconcile, instead of all.
+    pub namespace: Option<String>,
+}
+
+/// A request to the API server that failed.
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error("cannot find the cluster: {0}")]
+    Connect(kube::Error),
+    #[error("cannot {action}: {}", explain(.cause))]
+    Request { action: String, cause: kube::Error },
+    #[error("CodeIndex {name} {problem}")]
+    UnusableIndex { name: String, problem: String },
+}
+
+impl Error {
+    /// For `map_err`: names the action that failed.
+    fn during(action: impl Into<String>) -> impl FnOnce(kube::Error) -> Self {
+        |cause| Self::Request { action: action.into(), cause }
+    }
+}
+
+/// The API server's own sentence, without the dump of its whole answer that kube appends.
+fn explain(error: &kube::Error) -> String {
+    match error {
+        kube::Error::Api(status) => status.message.clone(),
+        other => other.to_string(),
+    }
+}

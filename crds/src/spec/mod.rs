@@ -172,7 +172,8 @@ impl Files {
     }
 }
 
-fn fingerprint(value: &impl Serialize) -> String {
+/// A short name for exactly this value.
+pub fn fingerprint(value: &impl Serialize) -> String {
     let json = serde_json::to_vec(value).expect("the spec is plain data");
     hex::encode(&digest::digest(&digest::SHA256, &json).as_ref()[..8])
 }

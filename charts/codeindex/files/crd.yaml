@@ -1,0 +1,1012 @@
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: codeindexes.codeindex.dev
+spec:
+  group: codeindex.dev
+  names:
+    kind: CodeIndex
+    plural: codeindexes
+    singular: codeindex
+  scope: Namespaced
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .status.conditions[?(@.type=="Ready")].status
+      name: Ready
+      type: string
+    - jsonPath: .status.repositories.searchable
+      name: Repos
+      type: integer
+    - jsonPath: .status.sync
+      name: Sync
+      type: string
+    - jsonPath: .status.lastIndexedTime
+      name: Last Indexed
+      type: date
+    - jsonPath: .metadata.creationTimestamp
+      name: Age
+      type: date
+    - jsonPath: .status.conditions[?(@.type=="Ready")].message
+      name: Message
+      priority: 1
+      type: string
+    name: v1alpha1
+    schema:
+      openAPIV3Schema:
+        description: Mirrors and indexes Git repositories, and serves them to coding agents over MCP.
+        properties:
+          spec:
+            properties:
+              access:
+                description: Who may call, and which repositories each caller sees.
+                properties:
+                  deny:
+                    description: Callers that see nothing, whatever their grants and however valid their token.
+                    items:
+                      description: A caller, or a set of them.
+                      properties:
+                        claims:
+                          additionalProperties:
+                            type: string
+                          description: >-
+                            Claims that must all have, or list, these values. Dots in a name reach into
+                            nested claims.
+                          type: object
+                        issuer:
+                          description: The name of an issuer. Alone, it means everyone signed in there.
+                          maxLength: 63
+                          nullable: true
+                          type: string
+                        serviceAccount:
+                          description: A Kubernetes service account, as `namespace/name`.
+                          maxLength: 317
+                          nullable: true
+                          type: string
+                        subject:
+                          description: The token's `sub`.
+                          maxLength: 1024
+                          nullable: true
+                          type: string
+                        token:
+                          description: The name of a static token.
+                          maxLength: 63
+                          nullable: true
+                          type: string
+                      type: object
+                      x-kubernetes-validations:
+                      - message: must set exactly one of issuer, serviceAccount and token
+                        rule: "(has(self.issuer) ? 1 : 0) + (has(self.serviceAccount) ? 1 : 0) + (has(self.token) ? 1 : 0) == 1"
+                      - message: subject and claims need an issuer
+                        rule: has(self.issuer) || !(has(self.subject) || has(self.claims))
+                    maxItems: 5000
+                    type: array
+                  grants:
+                    description: A caller sees the union of its grants, and nothing otherwise.
+                    items:
+                      properties:
+                        except:
+                          description: Globs of repositories that this grant leaves out.
+                          items:
+                            maxLength: 1024
+                            type: string
+                          maxItems: 1000
+                          type: array
+                        repos:
+                          description: >-
+                            Globs of whole repository names; `*` stops at `/`. `{claims.NAME}` stands for
+                            each value of that claim.
+                          items:
+                            maxLength: 1024
+                            type: string
+                          maxItems: 1000
+                          type: array
+                          x-kubernetes-validations:
+                          - message: must name at least one glob; ** means every repository
+                            rule: size(self) > 0
+                        to:
+                          description: A caller, or a set of them.
+                          properties:
+                            claims:
+                              additionalProperties:
+                                type: string
+                              description: >-
+                                Claims that must all have, or list, these values. Dots in a name reach into
+                                nested claims.
+                              type: object
+                            issuer:
+                              description: The name of an issuer. Alone, it means everyone signed in there.
+                              maxLength: 63
+                              nullable: true
+                              type: string
+                            serviceAccount:
+                              description: A Kubernetes service account, as `namespace/name`.
+                              maxLength: 317
+                              nullable: true
+                              type: string
+                            subject:
+                              description: The token's `sub`.
+                              maxLength: 1024
+                              nullable: true
+                              type: string
+                            token:
+                              description: The name of a static token.
+                              maxLength: 63
+                              nullable: true
+                              type: string
+                          type: object
+                          x-kubernetes-validations:
+                          - message: must set exactly one of issuer, serviceAccount and token
+                            rule: "(has(self.issuer) ? 1 : 0) + (has(self.serviceAccount) ? 1 : 0) + (has(self.token) ? 1 : 0) == 1"
+                          - message: subject and claims need an issuer
+                            rule: has(self.issuer) || !(has(self.subject) || has(self.claims))
+                        topics:
+                          description: If there are any, only those of `repos` that have one of these topics.
+                          items:
+                            maxLength: 255
+                            type: string
+                          maxItems: 100
+                          type: array
+                      required:
+                      - repos
+                      - to
+                      type: object
+                    maxItems: 5000
+                    type: array
+                  issuers:
+                    description: OAuth and OpenID Connect providers whose access tokens are accepted.
+                    items:
+                      properties:
+                        audiences:
+                          description: A token's `aud` must hold one of these.
+                          items:
+                            maxLength: 2048
+                            type: string
+                          maxItems: 16
+                          type: array
+                          x-kubernetes-validations:
+                          - message: must name at least one audience
+                            rule: size(self) > 0
+                        caSecretRef:
+                          description: A Secret whose key `ca.crt` holds the certificates of a private CA.
+                          nullable: true
+                          properties:
+                            name:
+                              maxLength: 253
+                              type: string
+                              x-kubernetes-validations:
+                              - message: must be the name of a Secret
+                                rule: self.matches('^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$')
+                          required:
+                          - name
+                          type: object
+                        jwksUrl:
+                          description: Where its keys are. Absent means discovery.
+                          maxLength: 2048
+                          nullable: true
+                          type: string
+                        name:
+                          maxLength: 63
+                          type: string
+                          x-kubernetes-validations:
+                          - message: must be lower-case letters and digits, with . _ or - between them
+                            rule: self.matches('^[a-z0-9]([-._a-z0-9]*[a-z0-9])?$')
+                        public:
+                          description: >-
+                            Anyone can get a token here, so each grant needs a claim or a subject.
+                            Well-known such issuers need no mark.
+                          type: boolean
+                        requiredScopes:
+                          description: Scopes that a token must have.
+                          items:
+                            maxLength: 255
+                            type: string
+                          maxItems: 32
+                          type: array
+                        scopes:
+                          description: Scopes that clients are told to ask for.
+                          items:
+                            maxLength: 255
+                            type: string
+                          maxItems: 32
+                          type: array
+                        url:
+                          description: Exactly the `iss` of its tokens.
+                          maxLength: 2048
+                          type: string
+                          x-kubernetes-validations:
+                          - message: must be an http:// or https:// URL without a user, password, query or fragment
+                            rule: self.matches('^https?://[^/@?# ]+(/[^?# ]*)?$')
+                      required:
+                      - audiences
+                      - name
+                      - url
+                      type: object
+                    maxItems: 32
+                    type: array
+                    x-kubernetes-validations:
+                    - message: names must be unique
+                      rule: self.all(a, self.exists_one(b, b.name == a.name))
+                  serviceAccountAudience:
+                    description: >-
+                      The audience that a Kubernetes service account's token must have. Absent means
+                      `codeindex`.
+                    maxLength: 255
+                    nullable: true
+                    type: string
+                  tokens:
+                    description: Static bearer tokens.
+                    items:
+                      properties:
+                        name:
+                          maxLength: 63
+                          type: string
+                          x-kubernetes-validations:
+                          - message: must be lower-case letters and digits, with . _ or - between them
+                            rule: self.matches('^[a-z0-9]([-._a-z0-9]*[a-z0-9])?$')
+                        secretRef:
+                          description: Key `token`, and `previous` while it is being rotated.
+                          properties:
+                            name:
+                              maxLength: 253
+                              type: string
+                              x-kubernetes-validations:
+                              - message: must be the name of a Secret
+                                rule: self.matches('^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$')
+                          required:
+                          - name
+                          type: object
+                      required:
+                      - name
+                      - secretRef
+                      type: object
+                    maxItems: 200
+                    type: array
+                    x-kubernetes-validations:
+                    - message: names must be unique
+                      rule: self.all(a, self.exists_one(b, b.name == a.name))
+                type: object
+              files:
+                default:
+                  maxSize: 2Mi
+                description: Which files are indexed.
+                properties:
+                  exclude:
+                    description: |-
+                      Globs of files that no tool shows, history included. As in `.gitignore`, a glob without a `/` matches at any
+                      depth, and one that matches a folder hides all that is in it.
+                    items:
+                      maxLength: 1024
+                      type: string
+                    maxItems: 1000
+                    type: array
+                  maxSize:
+                    default: 2Mi
+                    description: >-
+                      Larger files can be found by name and read, but their text is not indexed. At
+                      most 64Mi.
+                    maxLength: 32
+                    type: string
+                    x-kubernetes-validations:
+                    - message: must be a positive size such as 512Ki, 2Mi or 50Gi
+                      rule: >-
+                        self.matches('^([1-9][0-9]{0,17}|0[.][0-9]{0,2}[1-9]|[1-9][0-9]{0,5}[.][0-9]{1,3})(Ki|Mi|Gi|Ti|k|M|G|T)?$')
+                type: object
+              interval:
+                default: 5m
+                description: Time between passes that list repositories and check their refs.
+                maxLength: 32
+                type: string
+                x-kubernetes-validations:
+                - message: must be a positive duration such as 30s, 5m or 1h30m
+                  rule: self.matches('^([1-9][0-9]{0,5}(ms|s|m|h))([0-9]{1,6}(ms|s|m|h)){0,3}$')
+              limits:
+                default:
+                  answerBytes: 8000
+                  callsPerMinute: 600
+                  concurrentCalls: 16
+                  contextLines: 10
+                  files: 50
+                description: Bounds on each caller and each answer.
+                properties:
+                  answerBytes:
+                    default: 8000
+                    description: Size of one answer.
+                    type: integer
+                    x-kubernetes-validations:
+                    - message: must be from 1000 to 1000000
+                      rule: self >= 1000 && self <= 1000000
+                  callsPerMinute:
+                    default: 600
+                    description: Tool calls that one caller may make in a minute.
+                    type: integer
+                    x-kubernetes-validations:
+                    - message: must be from 1 to 100000000
+                      rule: self >= 1 && self <= 100000000
+                  concurrentCalls:
+                    default: 16
+                    description: Tool calls that one caller may have in flight.
+                    type: integer
+                    x-kubernetes-validations:
+                    - message: must be from 1 to 10000
+                      rule: self >= 1 && self <= 10000
+                  contextLines:
+                    default: 10
+                    description: Lines of context that a caller may ask for around a match.
+                    type: integer
+                    x-kubernetes-validations:
+                    - message: must be from 0 to 100
+                      rule: self >= 0 && self <= 100
+                  files:
+                    default: 50
+                    description: Files in one page of search results.
+                    type: integer
+                    x-kubernetes-validations:
+                    - message: must be from 1 to 1000
+                      rule: self >= 1 && self <= 1000
+                type: object
+              maxStale:
+                default: 72h
+                description: >-
+                  A repository that its host has not confirmed for this long is hidden until it
+                  does.
+                maxLength: 32
+                type: string
+                x-kubernetes-validations:
+                - message: must be a positive duration such as 30s, 5m or 1h30m
+                  rule: self.matches('^([1-9][0-9]{0,5}(ms|s|m|h))([0-9]{1,6}(ms|s|m|h)){0,3}$')
+              server:
+                default: {}
+                description: How agents reach the MCP server.
+                properties:
+                  url:
+                    description: >-
+                      The MCP endpoint exactly as agents outside the cluster write it, such as
+                      `https://code.example.com/mcp`.
+                    maxLength: 2048
+                    nullable: true
+                    type: string
+                    x-kubernetes-validations:
+                    - message: must be an http:// or https:// URL without a user, password, query or fragment
+                      rule: self.matches('^https?://[^/@?# ]+(/[^?# ]*)?$')
+                type: object
+              sources:
+                description: The Git hosts to mirror.
+                items:
+                  description: >-
+                    One account on one Git host. Its repositories are named `<name>/<path on the
+                    host>`.
+                  properties:
+                    archived:
+                      description: Set to false to leave out archived repositories.
+                      nullable: true
+                      type: boolean
+                    bitbucketCloud:
+                      nullable: true
+                      properties:
+                        url:
+                          description: The address of the host's web pages. Absent means the vendor's own cloud.
+                          maxLength: 2048
+                          nullable: true
+                          type: string
+                          x-kubernetes-validations:
+                          - message: must be an http:// or https:// URL without a user, password, query or fragment
+                            rule: self.matches('^https?://[^/@?# ]+(/[^?# ]*)?$')
+                      type: object
+                    bitbucketDataCenter:
+                      nullable: true
+                      properties:
+                        url:
+                          description: The address of the host's web pages, with its port and subpath if it has them.
+                          maxLength: 2048
+                          type: string
+                          x-kubernetes-validations:
+                          - message: must be an http:// or https:// URL without a user, password, query or fragment
+                            rule: self.matches('^https?://[^/@?# ]+(/[^?# ]*)?$')
+                      required:
+                      - url
+                      type: object
+                    branches:
+                      description: Globs of branches to index besides the default one.
+                      items:
+                        maxLength: 255
+                        type: string
+                      maxItems: 100
+                      type: array
+                    caSecretRef:
+                      description: A Secret whose key `ca.crt` holds the certificates of a private CA.
+                      nullable: true
+                      properties:
+                        name:
+                          maxLength: 253
+                          type: string
+                          x-kubernetes-validations:
+                          - message: must be the name of a Secret
+                            rule: self.matches('^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$')
+                      required:
+                      - name
+                      type: object
+                    depth:
+                      description: Mirror only this many commits of each ref's history. Absent means all of it.
+                      nullable: true
+                      type: integer
+                      x-kubernetes-validations:
+                      - message: must be from 1 to 1000000000
+                        rule: self >= 1 && self <= 1000000000
+                    exclude:
+                      description: >-
+                        Regexes searched in the path on the host. A match leaves the repository out,
+                        whatever `include` says.
+                      items:
+                        maxLength: 4096
+                        type: string
+                      maxItems: 1000
+                      type: array
+                    forks:
+                      description: Set to false to leave out forks.
+                      nullable: true
+                      type: boolean
+                    gerrit:
+                      nullable: true
+                      properties:
+                        url:
+                          description: The address of the host's web pages, with its port and subpath if it has them.
+                          maxLength: 2048
+                          type: string
+                          x-kubernetes-validations:
+                          - message: must be an http:// or https:// URL without a user, password, query or fragment
+                            rule: self.matches('^https?://[^/@?# ]+(/[^?# ]*)?$')
+                      required:
+                      - url
+                      type: object
+                    git:
+                      description: Any Git server, without an API.
+                      nullable: true
+                      properties:
+                        repos:
+                          description: Paths under `url`. A repository is named by its path without `.git`.
+                          items:
+                            maxLength: 1024
+                            type: string
+                          maxItems: 20000
+                          type: array
+                          x-kubernetes-validations:
+                          - message: must name at least one repository
+                            rule: size(self) > 0
+                        url:
+                          description: "What each of `repos` is appended to: `https://`, `http://`, `ssh://` or, outside a cluster, `file://`."
+                          maxLength: 2048
+                          type: string
+                          x-kubernetes-validations:
+                          - message: >-
+                              must be an https://, http://, ssh:// or file:// URL without a password, query
+                              or fragment
+                            rule: >-
+                              self.matches('^((https?://|ssh://([^/@:?# ]+@)?)[^/@?# ]+(/[^?#
+                              ]*)?|file:///.*)$')
+                          - message: file:// works only outside a cluster
+                            rule: "!self.startsWith('file:')"
+                      required:
+                      - repos
+                      - url
+                      type: object
+                    gitea:
+                      description: Gitea or Forgejo.
+                      nullable: true
+                      properties:
+                        url:
+                          description: The address of the host's web pages, with its port and subpath if it has them.
+                          maxLength: 2048
+                          type: string
+                          x-kubernetes-validations:
+                          - message: must be an http:// or https:// URL without a user, password, query or fragment
+                            rule: self.matches('^https?://[^/@?# ]+(/[^?# ]*)?$')
+                      required:
+                      - url
+                      type: object
+                    github:
+                      description: GitHub, or GitHub Enterprise Server.
+                      nullable: true
+                      properties:
+                        url:
+                          description: The address of the host's web pages. Absent means the vendor's own cloud.
+                          maxLength: 2048
+                          nullable: true
+                          type: string
+                          x-kubernetes-validations:
+                          - message: must be an http:// or https:// URL without a user, password, query or fragment
+                            rule: self.matches('^https?://[^/@?# ]+(/[^?# ]*)?$')
+                      type: object
+                    gitlab:
+                      description: GitLab, hosted or self-managed.
+                      nullable: true
+                      properties:
+                        url:
+                          description: The address of the host's web pages. Absent means the vendor's own cloud.
+                          maxLength: 2048
+                          nullable: true
+                          type: string
+                          x-kubernetes-validations:
+                          - message: must be an http:// or https:// URL without a user, password, query or fragment
+                            rule: self.matches('^https?://[^/@?# ]+(/[^?# ]*)?$')
+                      type: object
+                    include:
+                      description: >-
+                        Regexes searched in the path on the host. If there are any, a repository must
+                        match one.
+                      items:
+                        maxLength: 4096
+                        type: string
+                      maxItems: 1000
+                      type: array
+                    linkTemplate:
+                      description: >-
+                        Replaces the host's link to a line. It may use `{repo}`, `{commit}`, `{path}`
+                        and `{line}`.
+                      maxLength: 2048
+                      nullable: true
+                      type: string
+                    maxRepoSize:
+                      description: Leave out repositories that the host says are larger.
+                      maxLength: 32
+                      nullable: true
+                      type: string
+                      x-kubernetes-validations:
+                      - message: must be a positive size such as 512Ki, 2Mi or 50Gi
+                        rule: >-
+                          self.matches('^([1-9][0-9]{0,17}|0[.][0-9]{0,2}[1-9]|[1-9][0-9]{0,5}[.][0-9]{1,3})(Ki|Mi|Gi|Ti|k|M|G|T)?$')
+                    name:
+                      maxLength: 63
+                      type: string
+                      x-kubernetes-validations:
+                      - message: must be lower-case letters and digits, with . _ or - between them
+                        rule: self.matches('^[a-z0-9]([-._a-z0-9]*[a-z0-9])?$')
+                    owners:
+                      description: >-
+                        Organisations, groups, workspaces, projects or prefixes. Absent means the
+                        account's own affiliations.
+                      items:
+                        maxLength: 255
+                        type: string
+                      maxItems: 1000
+                      type: array
+                    permissions:
+                      description: Besides a grant, require the host to confirm that the caller can read the code.
+                      nullable: true
+                      properties:
+                        cacheTTL:
+                          description: >-
+                            How long an answer is used. Absent means 60s, or longer where the host's rate
+                            limit demands it.
+                          maxLength: 32
+                          nullable: true
+                          type: string
+                          x-kubernetes-validations:
+                          - message: must be a positive duration such as 30s, 5m or 1h30m
+                            rule: self.matches('^([1-9][0-9]{0,5}(ms|s|m|h))([0-9]{1,6}(ms|s|m|h)){0,3}$')
+                        exempt:
+                          description: Callers with no account on the host, for whom grants alone decide.
+                          items:
+                            description: A caller, or a set of them.
+                            properties:
+                              claims:
+                                additionalProperties:
+                                  type: string
+                                description: >-
+                                  Claims that must all have, or list, these values. Dots in a name reach into
+                                  nested claims.
+                                type: object
+                              issuer:
+                                description: The name of an issuer. Alone, it means everyone signed in there.
+                                maxLength: 63
+                                nullable: true
+                                type: string
+                              serviceAccount:
+                                description: A Kubernetes service account, as `namespace/name`.
+                                maxLength: 317
+                                nullable: true
+                                type: string
+                              subject:
+                                description: The token's `sub`.
+                                maxLength: 1024
+                                nullable: true
+                                type: string
+                              token:
+                                description: The name of a static token.
+                                maxLength: 63
+                                nullable: true
+                                type: string
+                            type: object
+                            x-kubernetes-validations:
+                            - message: must set exactly one of issuer, serviceAccount and token
+                              rule: "(has(self.issuer) ? 1 : 0) + (has(self.serviceAccount) ? 1 : 0) + (has(self.token) ? 1 : 0) == 1"
+                            - message: subject and claims need an issuer
+                              rule: has(self.issuer) || !(has(self.subject) || has(self.claims))
+                          maxItems: 100
+                          type: array
+                        identity:
+                          description: How a caller's account on the host is found.
+                          properties:
+                            claim:
+                              description: The claim that identifies the account. Absent means `sub`.
+                              maxLength: 255
+                              nullable: true
+                              type: string
+                            issuer:
+                              description: The issuer whose callers have accounts on the host.
+                              maxLength: 63
+                              type: string
+                              x-kubernetes-validations:
+                              - message: must be lower-case letters and digits, with . _ or - between them
+                                rule: self.matches('^[a-z0-9]([-._a-z0-9]*[a-z0-9])?$')
+                            matches:
+                              description: >-
+                                What the claim is compared with. Absent means `externalId`, the host's own
+                                record of the sign-in.
+                              enum:
+                              - externalId
+                              - id
+                              - username
+                              - email
+                              - null
+                              nullable: true
+                              type: string
+                            provider:
+                              description: The host's name or id for the sign-in provider, for `externalId`.
+                              maxLength: 255
+                              nullable: true
+                              type: string
+                          required:
+                          - issuer
+                          type: object
+                        secretRef:
+                          description: >-
+                            A credential that may ask about other users. Keep it apart from the one that
+                            mirrors.
+                          properties:
+                            name:
+                              maxLength: 253
+                              type: string
+                              x-kubernetes-validations:
+                              - message: must be the name of a Secret
+                                rule: self.matches('^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$')
+                          required:
+                          - name
+                          type: object
+                      required:
+                      - identity
+                      - secretRef
+                      type: object
+                    proxy:
+                      description: An HTTP proxy for this host.
+                      maxLength: 2048
+                      nullable: true
+                      type: string
+                      x-kubernetes-validations:
+                      - message: must be an http:// or https:// URL without a user, password, query or fragment
+                        rule: self.matches('^https?://[^/@?# ]+(/[^?# ]*)?$')
+                    requestsPerHour:
+                      description: >-
+                        Requests that syncs may send to this host in an hour. Absent means a default
+                        that suits the host.
+                      nullable: true
+                      type: integer
+                      x-kubernetes-validations:
+                      - message: must be from 1 to 1000000000
+                        rule: self >= 1 && self <= 1000000000
+                    secretRef:
+                      description: "The service account's credential: key `token` (and `username`), or a GitHub App's keys. Absent means anonymous."
+                      nullable: true
+                      properties:
+                        name:
+                          maxLength: 253
+                          type: string
+                          x-kubernetes-validations:
+                          - message: must be the name of a Secret
+                            rule: self.matches('^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$')
+                      required:
+                      - name
+                      type: object
+                    ssh:
+                      description: Fetch over SSH. Listing still uses the host's API.
+                      nullable: true
+                      properties:
+                        secretRef:
+                          description: Keys `identity` (a private key) and `known_hosts`.
+                          properties:
+                            name:
+                              maxLength: 253
+                              type: string
+                              x-kubernetes-validations:
+                              - message: must be the name of a Secret
+                                rule: self.matches('^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$')
+                          required:
+                          - name
+                          type: object
+                        url:
+                          description: >-
+                            What repository paths are appended to, such as
+                            `ssh://git@git.example.com:2222`. Absent means the host's usual.
+                          maxLength: 2048
+                          nullable: true
+                          type: string
+                          x-kubernetes-validations:
+                          - message: must be an ssh:// URL without a password
+                            rule: self.matches('^ssh://([^/@:?# ]+@)?[^/@?# ]+(/[^?# ]*)?$')
+                      required:
+                      - secretRef
+                      type: object
+                    tags:
+                      description: Globs of tags to index.
+                      items:
+                        maxLength: 255
+                        type: string
+                      maxItems: 100
+                      type: array
+                    topics:
+                      description: If there are any, a repository must have one of these topics.
+                      items:
+                        maxLength: 255
+                        type: string
+                      maxItems: 100
+                      type: array
+                    visibility:
+                      description: If there are any, a repository must have one of these visibilities.
+                      items:
+                        enum:
+                        - public
+                        - internal
+                        - private
+                        type: string
+                      maxItems: 3
+                      type: array
+                    webhook:
+                      description: Accept the host's webhooks at `/hooks/<name>`.
+                      nullable: true
+                      properties:
+                        secretRef:
+                          description: "Key `token`: the secret that the host signs with."
+                          properties:
+                            name:
+                              maxLength: 253
+                              type: string
+                              x-kubernetes-validations:
+                              - message: must be the name of a Secret
+                                rule: self.matches('^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$')
+                          required:
+                          - name
+                          type: object
+                      required:
+                      - secretRef
+                      type: object
+                  required:
+                  - name
+                  type: object
+                  x-kubernetes-validations:
+                  - message: >-
+                      must set exactly one of github, gitlab, gitea, gerrit, bitbucketCloud,
+                      bitbucketDataCenter and git
+                    rule: "[has(self.github), has(self.gitlab), has(self.gitea), has(self.gerrit), has(self.bitbucketCloud), has(self.bitbucketDataCenter), has(self.git)].exists_one(set, set)"
+                  - message: a git source has no API to ask for permissions
+                    rule: "!(has(self.git) && has(self.permissions))"
+                maxItems: 64
+                type: array
+                x-kubernetes-validations:
+                - message: must name at least one source
+                  rule: size(self) > 0
+                - message: names must be unique
+                  rule: self.all(a, self.exists_one(b, b.name == a.name))
+              storage:
+                default:
+                  retain: true
+                  size: 20Gi
+                description: The volume that holds mirrors and indexes.
+                properties:
+                  retain:
+                    default: true
+                    description: >-
+                      Keep the claim when the CodeIndex is deleted, for a new one of the same name to
+                      adopt.
+                    type: boolean
+                  size:
+                    default: 20Gi
+                    description: Size of the claim.
+                    maxLength: 32
+                    type: string
+                    x-kubernetes-validations:
+                    - message: must be a positive size such as 512Ki, 2Mi or 50Gi
+                      rule: >-
+                        self.matches('^([1-9][0-9]{0,17}|0[.][0-9]{0,2}[1-9]|[1-9][0-9]{0,5}[.][0-9]{1,3})(Ki|Mi|Gi|Ti|k|M|G|T)?$')
+                type: object
+              suspend:
+                description: Start no more syncs. What is indexed keeps being served.
+                type: boolean
+            required:
+            - access
+            - sources
+            type: object
+          status:
+            default:
+              observedGeneration: -1
+            nullable: true
+            properties:
+              cells:
+                description: What the operator remembers of each volume's syncs.
+                items:
+                  properties:
+                    claimUid:
+                      description: The claim that `history` is about.
+                      type: string
+                    history:
+                      description: What the next sync is scheduled from.
+                      type: object
+                      x-kubernetes-preserve-unknown-fields: true
+                    lastRun:
+                      description: The last Job that ended.
+                      nullable: true
+                      properties:
+                        end:
+                          description: "`Clean`, `Failures`, `BadManifest`, `Stopped` or `Crashed`."
+                          type: string
+                        job:
+                          type: string
+                        message:
+                          description: Its last words.
+                          type: string
+                        number:
+                          format: int64
+                          type: integer
+                      required:
+                      - end
+                      - job
+                      - message
+                      - number
+                      type: object
+                    name:
+                      description: The name of the cell's claim and Deployment.
+                      type: string
+                  required:
+                  - claimUid
+                  - history
+                  - name
+                  type: object
+                type: array
+              conditions:
+                description: "`Ready` means searchable under this generation of the spec; `Synced` tells how the last sync went."
+                items:
+                  description: >-
+                    Condition contains details for one aspect of the current state of this API
+                    Resource.
+                  properties:
+                    lastTransitionTime:
+                      description: >-
+                        lastTransitionTime is the last time the condition transitioned from one status
+                        to another. This should be when the underlying condition changed.  If that is not
+                        known, then using the time when the API field changed is acceptable.
+                      format: date-time
+                      type: string
+                    message:
+                      description: >-
+                        message is a human readable message indicating details about the transition.
+                        This may be an empty string.
+                      type: string
+                    observedGeneration:
+                      description: >-
+                        observedGeneration represents the .metadata.generation that the condition was
+                        set based upon. For instance, if .metadata.generation is currently 12, but the
+                        .status.conditions[x].observedGeneration is 9, the condition is out of date with
+                        respect to the current state of the instance.
+                      format: int64
+                      type: integer
+                    reason:
+                      description: >-
+                        reason contains a programmatic identifier indicating the reason for the
+                        condition's last transition. Producers of specific condition types may define expected
+                        values and meanings for this field, and whether the values are considered a
+                        guaranteed API. The value should be a CamelCase string. This field may not be empty.
+                      type: string
+                    status:
+                      description: status of the condition, one of True, False, Unknown.
+                      type: string
+                    type:
+                      description: type of condition in CamelCase or in foo.example.com/CamelCase.
+                      type: string
+                  required:
+                  - lastTransitionTime
+                  - message
+                  - reason
+                  - status
+                  - type
+                  type: object
+                type: array
+                x-kubernetes-list-map-keys:
+                - type
+                x-kubernetes-list-type: map
+              failures:
+                description: The first few sources and repositories whose last sync failed.
+                items:
+                  description: Something wrong, and where.
+                  properties:
+                    field:
+                      description: A field of the resource, or the name of a source or repository.
+                      type: string
+                    message:
+                      type: string
+                  required:
+                  - field
+                  - message
+                  type: object
+                type: array
+              lastIndexedTime:
+                description: When the newest index was built.
+                format: date-time
+                nullable: true
+                type: string
+              observedGeneration:
+                description: The generation of the spec that this status describes.
+                format: int64
+                type: integer
+              repositories:
+                description: >-
+                  Repositories by state. One that is failing may still be searchable from its
+                  last good index.
+                nullable: true
+                properties:
+                  empty:
+                    default: 0
+                    description: Listed, with no commits.
+                    format: int64
+                    type: integer
+                  failing:
+                    default: 0
+                    format: int64
+                    type: integer
+                  hidden:
+                    default: 0
+                    description: On the volume, and shown to nobody.
+                    format: int64
+                    type: integer
+                  pending:
+                    default: 0
+                    description: Listed, and waiting for a first index.
+                    format: int64
+                    type: integer
+                  searchable:
+                    default: 0
+                    format: int64
+                    type: integer
+                type: object
+              sync:
+                description: What syncing is doing now.
+                nullable: true
+                type: string
+              warnings:
+                description: The first few things that work but are probably not meant.
+                items:
+                  description: Something wrong, and where.
+                  properties:
+                    field:
+                      description: A field of the resource, or the name of a source or repository.
+                      type: string
+                    message:
+                      type: string
+                  required:
+                  - field
+                  - message
+                  type: object
+                type: array
+            required:
+            - observedGeneration
+            type: object
+        required:
+        - spec
+        title: CodeIndex
+        type: object
+        x-kubernetes-validations:
+        - message: >-
+            metadata.name must be at most 40 lower-case letters, digits and hyphens,
+            starting with a letter
+          rule: self.metadata.name.matches('^[a-z]([-a-z0-9]{0,38}[a-z0-9])?$')
+    served: true
+    storage: true
+    subresources:
+      status: {}

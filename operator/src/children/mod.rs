@@ -1,0 +1,206 @@
+//! The objects that a CodeIndex calls for, built without a call to the API.
+
+mod claim;
+mod job;
+mod pod;
+mod rights;
+mod server;
+
+use std::fmt;
+
+use codeindex_crds::{CodeIndex, fingerprint};
+pub use job::RUN_ANNOTATION;
+use k8s_openapi::api::{
+    apps::v1::Deployment,
+    batch::v1::Job,
+    core::v1::{ConfigMap, PersistentVolumeClaim, Pod, Service, ServiceAccount},
+    rbac::v1::{Role, RoleBinding},
+};
+use kube::{
+    Api, Client, Resource, ResourceExt,
+    api::{ApiResource, DynamicObject, ObjectMeta},
+};
+use serde_json::{Value, json};
+pub use server::SERVER_CONTAINER;
+
+use crate::Options;
+
+pub const MANAGER: &str = "codeindex";
+pub const MANAGED_BY_LABEL: &str = "app.kubernetes.io/managed-by";
+pub const INDEX_LABEL: &str = "codeindex.dev/index";
+pub const CELL_LABEL: &str = "codeindex.dev/cell";
+pub const COMPONENT_LABEL: &str = "app.kubernetes.io/component";
+/// A fingerprint of all that the operator asked for in an object or a pod template.
+pub const REVISION_ANNOTATION: &str = "codeindex.dev/revision";
+
+/// The values of [`COMPONENT_LABEL`].
+pub const SEARCH: &str = "search";
+pub const SYNC: &str = "sync";
+const STORAGE: &str = "storage";
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Kind {
+    PersistentVolumeClaim,
+    ServiceAccount,
+    Role,
+    RoleBinding,
+    ConfigMap,
+    Service,
+    Deployment,
+    Job,
+    Pod,
+}
+
+impl Kind {
+    pub const ALL: [Self; 9] = [
+        Self::PersistentVolumeClaim,
+        Self::ServiceAccount,
+        Self::Role,
+        Self::RoleBinding,
+        Self::ConfigMap,
+        Self::Service,
+        Self::Deployment,
+        Self::Job,
+        Self::Pod,
+    ];
+
+    pub fn resource(self) -> ApiResource {
+        match self {
+            Self::PersistentVolumeClaim => ApiResource::erase::<PersistentVolumeClaim>(&()),
+            Self::ServiceAccount => ApiResource::erase::<ServiceAccount>(&()),
+            Self::Role => ApiResource::erase::<Role>(&()),
+            Self::RoleBinding => ApiResource::erase::<RoleBinding>(&()),
+            Self::ConfigMap => ApiResource::erase::<ConfigMap>(&()),
+            Self::Service => ApiResource::erase::<Service>(&()),
+            Self::Deployment => ApiResource::erase::<Deployment>(&()),
+            Self::Job => ApiResource::erase::<Job>(&()),
+            Self::Pod => ApiResource::erase::<Pod>(&()),
+        }
+    }
+
+    pub fn api(self, client: &Client, namespace: &str) -> Api<DynamicObject> {
+        Api::namespaced_with(client.clone(), namespace, &self.resource())
+    }
+}
+
+/// An object in the CodeIndex's namespace.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Id {
+    pub kind: Kind,
+    pub name: String,
+}
+
+impl Id {
+    pub fn new(kind: Kind, name: impl Into<String>) -> Self {
+        Self { kind, name: name.into() }
+    }
+}
+
+impl fmt::Display for Id {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{:?} {}", self.kind, self.name)
+    }
+}
+
+/// A whole object, as server-side apply takes it.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Child {
+    pub id: Id,
+    pub object: Value,
+}
+
+impl Child {
+    /// Whether applying this would change nothing. The revision notices a field that is no longer wanted.
+    pub fn is_met_by(&self, live: &Value) -> bool {
+        contains(live, &self.object)
+    }
+}
+
+/// Fields that only `live` has are defaults, or somebody else's.
+fn contains(live: &Value, wanted: &Value) -> bool {
+    match (live, wanted) {
+        (Value::Object(live), Value::Object(wanted)) => {
+            wanted.iter().all(|(key, wanted)| live.get(key).is_some_and(|live| contains(live, wanted)))
+        }
+        (Value::Array(live), Value::Array(wanted)) => {
+            live.len() == wanted.len() && live.iter().zip(wanted).all(|(live, wanted)| contains(live, wanted))
+        }
+        _ => live == wanted,
+    }
+}
+
+/// One volume, its search pod and its Jobs.
+pub struct Cell<'a> {
+    pub index: &'a CodeIndex,
+    pub options: &'a Options,
+    /// `<index>-<partition>-<replica>`, which the cell's lasting children are named.
+    pub name: String,
+}
+
+impl<'a> Cell<'a> {
+    pub fn new(index: &'a CodeIndex, options: &'a Options) -> Self {
+        Self { index, options, name: format!("{}-0-0", index.name_any()) }
+    }
+
+    pub fn id(&self, kind: Kind) -> Id {
+        Id::new(kind, if kind == Kind::Service { self.index.name_any() } else { self.name.clone() })
+    }
+
+    /// Every child that should exist, but Jobs.
+    pub fn lasting_children(&self) -> Vec<Id> {
+        let named_by_cell = Kind::ALL.into_iter().filter(|kind| !matches!(kind, Kind::Job | Kind::Pod));
+        named_by_cell.map(|kind| self.id(kind)).chain([self.manifest().id]).collect()
+    }
+
+    /// Labels mark what a namesake left behind, such as a retained claim, as ours to adopt.
+    pub fn may_manage(&self, object: &ObjectMeta) -> bool {
+        let label = |key| object.labels.as_ref().and_then(|labels| labels.get(key)).map(String::as_str);
+        self.owns(object)
+            || (label(MANAGED_BY_LABEL) == Some(MANAGER) && label(INDEX_LABEL) == self.index.metadata.name.as_deref())
+    }
+
+    pub fn owns(&self, object: &ObjectMeta) -> bool {
+        object.owner_references.iter().flatten().any(|owner| Some(&owner.uid) == self.index.metadata.uid.as_ref())
+    }
+
+    /// None of the CodeIndex's own labels are copied: Argo CD would prune a child that had its tracking label.
+    fn labels(&self, component: &str) -> Value {
+        json!({
+            "app.kubernetes.io/name": "codeindex",
+            MANAGED_BY_LABEL: MANAGER,
+            COMPONENT_LABEL: component,
+            INDEX_LABEL: self.index.name_any(),
+            CELL_LABEL: self.name,
+        })
+    }
+
+    /// Completes `object` with its type and metadata, as a child that goes when the CodeIndex does.
+    fn child(&self, id: Id, component: &str, mut object: Value) -> Child {
+        object["metadata"]["ownerReferences"] = json!([{
+            "apiVersion": CodeIndex::api_version(&()),
+            "kind": CodeIndex::kind(&()),
+            "name": self.index.name_any(),
+            "uid": self.index.uid(),
+            "controller": true,
+        }]);
+        self.ownerless_child(id, component, object)
+    }
+
+    fn ownerless_child(&self, id: Id, component: &str, mut object: Value) -> Child {
+        let resource = id.kind.resource();
+        object["apiVersion"] = resource.api_version.into();
+        object["kind"] = resource.kind.into();
+        object["metadata"]["name"] = id.name.clone().into();
+        object["metadata"]["labels"] = self.labels(component);
+        Child { id, object: with_revision(object) }
+    }
+}
+
+fn with_revision(mut object: Value) -> Value {
+    let revision = fingerprint(&object);
+    object["metadata"]["annotations"][REVISION_ANNOTATION] = revision.into();
+    object
+}
+
+#[cfg(test)]
+mod tests;

@@ -1,0 +1,87 @@
+//! What pods say: why one is stuck, and what each search pod has reported.
+
+use codeindex_crds::Report;
+use k8s_openapi::api::core::v1::{ContainerStateTerminated, ContainerStatus, Pod, PodCondition};
+use kube::ResourceExt;
+use serde_json::Value;
+
+use crate::children::{COMPONENT_LABEL, REVISION_ANNOTATION, SEARCH, SERVER_CONTAINER};
+
+/// A search pod that has not been told to stop.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Server {
+    /// It was made from the template that the spec now calls for.
+    pub current: bool,
+    pub ready: bool,
+    pub stuck: Option<String>,
+    pub report: Option<Report>,
+}
+
+/// Oldest first. `reports` is the data of the cell's ConfigMap.
+pub fn servers(pods: &[Pod], template: &Value, reports: &Value) -> Vec<Server> {
+    let revision = template["metadata"]["annotations"][REVISION_ANNOTATION].as_str();
+    let mut live: Vec<_> = pods
+        .iter()
+        .filter(|pod| is(pod, SEARCH) && !has_ended(pod) && pod.metadata.deletion_timestamp.is_none())
+        .collect();
+    live.sort_by_key(|pod| pod.creation_timestamp());
+    let server = |pod: &Pod| {
+        let is_running = |status: &ContainerStatus| status.state.as_ref().is_some_and(|state| state.running.is_some());
+        let running = containers(pod).any(|status| status.name == SERVER_CONTAINER && is_running(status));
+        let report = reports[pod.name_any()].as_str().and_then(|text| serde_json::from_str(text).ok());
+        Server {
+            current: pod.annotations().get(REVISION_ANNOTATION).map(String::as_str) == revision,
+            ready: condition(pod, "Ready").is_some_and(|ready| ready.status == "True"),
+            stuck: why_stuck(pod),
+            // The kubelet tells of a start a second or so late, and of a crash for as long as it lasts.
+            report: report.filter(|_| running || containers(pod).all(|status| status.restart_count == 0)),
+        }
+    };
+    live.into_iter().map(server).collect()
+}
+
+pub fn is(pod: &Pod, component: &str) -> bool {
+    pod.labels().get(COMPONENT_LABEL).is_some_and(|label| label == component)
+}
+
+pub fn has_ended(pod: &Pod) -> bool {
+    matches!(pod.status.as_ref().and_then(|status| status.phase.as_deref()), Some("Succeeded" | "Failed"))
+}
+
+/// How the only container of a sync pod ended. It is known a moment before the pod's phase says so.
+pub fn exit(pod: &Pod) -> Option<&ContainerStateTerminated> {
+    containers(pod).find_map(|status| status.state.as_ref()?.terminated.as_ref())
+}
+
+pub fn describe_exit(exit: &ContainerStateTerminated) -> String {
+    let said = exit.message.as_deref().map(str::trim).filter(|message| !message.is_empty());
+    match (exit.reason.as_deref(), said) {
+        (Some("OOMKilled"), _) => "it ran out of memory".to_owned(),
+        (_, Some(said)) => said.lines().next_back().unwrap_or(said).to_owned(),
+        (_, None) => format!("exit code {}", exit.exit_code),
+    }
+}
+
+pub fn why_stuck(pod: &Pod) -> Option<String> {
+    let name = pod.name_any();
+    if let Some(scheduled) = condition(pod, "PodScheduled").filter(|scheduled| scheduled.status == "False") {
+        return Some(format!("pod {name} cannot be scheduled: {}", scheduled.message.as_deref().unwrap_or_default()));
+    }
+    containers(pod).find_map(|container| {
+        let waiting = container.state.as_ref()?.waiting.as_ref()?;
+        let reason =
+            waiting.reason.as_deref().filter(|why| !matches!(*why, "ContainerCreating" | "PodInitializing"))?;
+        let last_exit = container.last_state.as_ref().and_then(|state| state.terminated.as_ref());
+        let cause = last_exit.map(describe_exit).or_else(|| waiting.message.clone()).unwrap_or_default();
+        Some(format!("container {} of pod {name} cannot start ({reason}): {cause}", container.name))
+    })
+}
+
+fn condition<'a>(pod: &'a Pod, kind: &str) -> Option<&'a PodCondition> {
+    pod.status.as_ref()?.conditions.as_ref()?.iter().find(|condition| condition.type_ == kind)
+}
+
+fn containers(pod: &Pod) -> impl Iterator<Item = &ContainerStatus> {
+    let lists = pod.status.iter().flat_map(|status| [&status.init_container_statuses, &status.container_statuses]);
+    lists.flatten().flatten()
+}
