@@ -1,3 +1,9 @@
-//! Zoekt: its shards, queries and server.
+//! Speaks Zoekt: its query language, its gRPC API and its shard format.
 
+mod client;
+pub mod query;
 pub mod shard;
+mod wire;
+
+pub use client::{Client, Error, Gaps, Matches, Options};
+pub use wire::{FileMatch, Fragment, LineMatch, SymbolInfo};

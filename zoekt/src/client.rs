@@ -1,0 +1,164 @@
+//! The gRPC client of `zoekt-webserver`.
+
+use std::{
+    collections::HashMap,
+    net::SocketAddr,
+    time::{Duration, Instant},
+};
+
+use http::uri::PathAndQuery;
+use tonic::{
+    Code, Request, Status,
+    client::Grpc,
+    transport::{Channel, Endpoint},
+};
+use tonic_prost::ProstCodec;
+
+use crate::{
+    query::Query,
+    wire::{self, FileMatch},
+};
+
+const STREAM_SEARCH: &str = "/zoekt.webserver.v1.WebserverService/StreamSearch";
+const LIST: &str = "/zoekt.webserver.v1.WebserverService/List";
+
+/// Zoekt caps matches but not bytes, and a line can be megabytes long. A search stops once it has received this much.
+const MAX_RESULT_BYTES: usize = 48 << 20;
+/// How long past its own deadline Zoekt may take to hand over what it has.
+const GRACE: Duration = Duration::from_secs(5);
+const LIST_TIMEOUT: Duration = Duration::from_secs(30);
+
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    /// The query is at fault. The text is about the query alone.
+    #[error("Zoekt refused the query: {0}")]
+    Refused(String),
+    /// The text may name shards and paths, so it is for the log.
+    #[error("cannot ask Zoekt: {0}")]
+    Failed(String),
+}
+
+impl From<Status> for Error {
+    fn from(status: Status) -> Self {
+        match status.code() {
+            Code::InvalidArgument => Self::Refused(status.message().to_owned()),
+            code => Self::Failed(format!("{code:?}: {}", status.message())),
+        }
+    }
+}
+
+/// How much work a search may do. Limits count matching lines.
+#[derive(Clone, Copy, Debug)]
+pub struct Options {
+    /// A shard is left after the file that reaches this.
+    pub shard_limit: usize,
+    /// No further shard is started once this is passed. Which shards have been started by then varies.
+    pub total_limit: usize,
+    pub context_lines: usize,
+    pub time: Duration,
+}
+
+#[derive(Debug, Default)]
+pub struct Matches {
+    /// In no particular order.
+    pub files: Vec<FileMatch>,
+    pub gaps: Gaps,
+}
+
+/// Why files that match may be missing.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Gaps {
+    pub limited: bool,
+    pub timed_out: bool,
+    /// A shard is damaged, or Zoekt is still loading.
+    pub unreadable: bool,
+}
+
+impl Gaps {
+    pub fn any(self) -> bool {
+        self != Self::default()
+    }
+}
+
+impl std::ops::BitOrAssign for Gaps {
+    fn bitor_assign(&mut self, other: Self) {
+        self.limited |= other.limited;
+        self.timed_out |= other.timed_out;
+        self.unreadable |= other.unreadable;
+    }
+}
+
+/// Cheap to clone; clones share one connection, which is made on first use and again after a failure.
+#[derive(Clone, Debug)]
+pub struct Client {
+    channel: Channel,
+}
+
+impl Client {
+    /// Must be called inside a Tokio runtime.
+    pub fn connect(address: SocketAddr) -> Self {
+        let endpoint = Endpoint::from_shared(format!("http://{address}")).expect("a socket address is a valid host");
+        Self { channel: endpoint.connect_timeout(GRACE).connect_lazy() }
+    }
+
+    /// Dropping the future cancels the search in Zoekt.
+    pub async fn search(&self, query: &Query, options: Options) -> Result<Matches, Error> {
+        within(options.time + GRACE, self.collect(query, options)).await
+    }
+
+    /// How many shards are loaded for each Zoekt id.
+    pub async fn loaded_shards(&self) -> Result<HashMap<u32, u32>, Error> {
+        within(LIST_TIMEOUT, async {
+            let request = Request::new(wire::ListRequest { query: (&Query::Const(true)).into() });
+            let codec = ProstCodec::<_, wire::ListResponse>::default();
+            let listed = self.ready().await?.unary(request, PathAndQuery::from_static(LIST), codec).await?;
+            Ok(listed.into_inner().repos.iter().map(|entry| (entry.repository.id, entry.stats.shards)).collect())
+        })
+        .await
+    }
+
+    /// Streams, because the unary call sorts all results so far after every shard, and we rank them ourselves.
+    async fn collect(&self, query: &Query, options: Options) -> Result<Matches, Error> {
+        let started = Instant::now();
+        let request = wire::SearchRequest {
+            query: query.into(),
+            options: wire::SearchOptions {
+                shard_max_match_count: options.shard_limit as u64,
+                total_max_match_count: options.total_limit as u64,
+                max_wall_time: wire::Duration { seconds: options.time.as_secs(), nanos: options.time.subsec_nanos() },
+                num_context_lines: options.context_lines as u64,
+            },
+        };
+        let request = Request::new(wire::StreamSearchRequest { request });
+        let codec = ProstCodec::<_, wire::StreamSearchResponse>::default();
+        let path = PathAndQuery::from_static(STREAM_SEARCH);
+        let mut stream = self.ready().await?.server_streaming(request, path, codec).await?.into_inner();
+
+        let mut found = Matches::default();
+        let (mut lines, mut bytes) = (0, 0);
+        while bytes <= MAX_RESULT_BYTES
+            && let Some(wire::StreamSearchResponse { chunk }) = stream.message().await?
+        {
+            found.gaps.unreadable |= chunk.stats.crashes > 0;
+            found.gaps.limited |= chunk.stats.files_skipped > 0 || chunk.stats.shards_skipped > 0;
+            lines += chunk.files.iter().map(FileMatch::line_count).sum::<usize>();
+            bytes += chunk.files.iter().map(FileMatch::size).sum::<usize>();
+            found.files.extend(chunk.files);
+        }
+        // Zoekt reports its deadline as skipped work, and does not report the shards that the total limit cost.
+        found.gaps.timed_out = found.gaps.limited && started.elapsed() >= options.time;
+        found.gaps.limited |= lines > options.total_limit || bytes > MAX_RESULT_BYTES;
+        Ok(found)
+    }
+
+    async fn ready(&self) -> Result<Grpc<Channel>, Error> {
+        let mut grpc = Grpc::new(self.channel.clone()).max_decoding_message_size(256 << 20);
+        grpc.ready().await.map_err(|error| Error::Failed(error.to_string()))?;
+        Ok(grpc)
+    }
+}
+
+async fn within<T>(time: Duration, call: impl Future<Output = Result<T, Error>>) -> Result<T, Error> {
+    let outcome = tokio::time::timeout(time, call).await;
+    outcome.unwrap_or_else(|_| Err(Error::Failed(format!("no answer within {} s", time.as_secs()))))
+}

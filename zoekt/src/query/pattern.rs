@@ -1,0 +1,327 @@
+//! Patterns in Go's regex syntax, which is what Zoekt runs.
+//!
+//! Rust's syntax differs in small ways (`{`, `[[]`, `\<`, `a++`, what `\w` covers), so a pattern is first respelled
+//! into Rust's with the same meaning. That spelling is only analysed and run here; Zoekt gets the original.
+
+use std::{fmt::Write, str::Chars};
+
+use regex_syntax::hir::{Class, Hir, HirKind};
+
+use super::ParseError;
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Pattern {
+    Literal(String),
+    Regex(Regex),
+}
+
+impl Pattern {
+    /// Reads a regex. One that matches a single fixed text becomes a literal, which Zoekt finds much faster.
+    pub fn parse(source: &str) -> Result<Self, ParseError> {
+        if source.chars().all(|c| !regex_syntax::is_meta_character(c)) {
+            return Ok(Self::Literal(source.to_owned()));
+        }
+        let regex = Regex::parse(source)?;
+        Ok(match regex.hir.kind() {
+            HirKind::Empty => Self::Literal(String::new()),
+            HirKind::Literal(text) => Self::Literal(String::from_utf8_lossy(&text.0).into_owned()),
+            _ => Self::Regex(regex),
+        })
+    }
+
+    /// Whether `case:auto` makes the pattern case-sensitive.
+    pub fn has_capital(&self) -> bool {
+        match self {
+            Self::Literal(text) => text.chars().any(char::is_uppercase),
+            Self::Regex(regex) => has_capital(&regex.hir),
+        }
+    }
+
+    /// A text that every match contains: the longest that is plain to see, which may be empty.
+    pub fn required_text(&self) -> &str {
+        let Self::Regex(regex) = self else { return self.as_literal().unwrap_or_default() };
+        let HirKind::Concat(parts) = regex.hir.kind() else { return "" };
+        let literals = parts.iter().filter_map(|part| match part.kind() {
+            HirKind::Literal(text) => str::from_utf8(&text.0).ok(),
+            _ => None,
+        });
+        literals.max_by_key(|text| text.len()).unwrap_or_default()
+    }
+
+    pub fn as_literal(&self) -> Option<&str> {
+        match self {
+            Self::Literal(text) => Some(text),
+            Self::Regex(_) => None,
+        }
+    }
+}
+
+fn has_capital(hir: &Hir) -> bool {
+    match hir.kind() {
+        HirKind::Literal(text) => text.0.iter().any(u8::is_ascii_uppercase),
+        HirKind::Class(Class::Unicode(class)) => {
+            class.iter().any(|range| range.start().is_ascii_uppercase() || range.end().is_ascii_uppercase())
+        }
+        kind => kind.subs().iter().any(has_capital),
+    }
+}
+
+/// A valid regex in Go's syntax, in which `^` and `$` match at every line.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Regex {
+    source: String,
+    respelled: String,
+    hir: Box<Hir>,
+}
+
+impl Regex {
+    pub fn parse(source: &str) -> Result<Self, ParseError> {
+        let bad = |reason: String| ParseError::BadRegex { pattern: source.to_owned(), reason };
+        let respelled = respell(source).map_err(|reason| bad(reason.to_owned()))?;
+        let mut parser = regex_syntax::ParserBuilder::new().multi_line(true).utf8(false).nest_limit(100).build();
+        let hir = parser.parse(&respelled).map_err(|error| {
+            bad(match error {
+                regex_syntax::Error::Parse(error) => error.kind().to_string(),
+                regex_syntax::Error::Translate(error) => error.kind().to_string(),
+                other => other.to_string(),
+            })
+        })?;
+        Ok(Self { source: source.to_owned(), respelled, hir: Box::new(hir) })
+    }
+
+    /// Spells `text` so that a regex matches exactly it.
+    pub fn escape(text: &str) -> String {
+        regex_syntax::escape(text)
+    }
+
+    pub fn as_str(&self) -> &str {
+        &self.source
+    }
+
+    /// Compiles the regex, to run it in this process.
+    pub fn compile(&self, case_sensitive: bool) -> Result<regex::bytes::Regex, ParseError> {
+        let mut builder = regex::bytes::RegexBuilder::new(&self.respelled);
+        let compiled = builder.multi_line(true).case_insensitive(!case_sensitive).size_limit(1 << 20).build();
+        compiled.map_err(|error| ParseError::BadRegex { pattern: self.source.clone(), reason: error.to_string() })
+    }
+}
+
+type Respelled<T> = Result<T, &'static str>;
+
+fn respell(source: &str) -> Respelled<String> {
+    let mut out = String::new();
+    let mut chars = source.chars();
+    let mut after_repeat = false;
+    while let Some(c) = chars.next() {
+        let count = if c == '{' { repeat_count(&mut chars)? } else { None };
+        let is_repeat = count.is_some() || matches!(c, '*' | '+' | '?');
+        match c {
+            _ if is_repeat && after_repeat => return Err("a repetition is repeated"),
+            _ if is_repeat => {
+                out.push(c);
+                out.push_str(count.unwrap_or_default());
+                if eat(&mut chars, "?") {
+                    out.push('?');
+                }
+            }
+            '(' => group_opening(&mut chars, &mut out)?,
+            '[' => class(&mut chars, &mut out)?,
+            '\\' if eat(&mut chars, "Q") => {
+                let (quoted, rest) = chars.as_str().split_once("\\E").unwrap_or((chars.as_str(), ""));
+                regex_syntax::escape_into(quoted, &mut out);
+                chars = rest.chars();
+            }
+            '\\' if eat(&mut chars, "A") => out.push_str(r"\A"),
+            '\\' if eat(&mut chars, "z") => out.push_str(r"\z"),
+            '\\' if eat(&mut chars, "b") => out.push_str(r"(?-u:\b)"),
+            '\\' if eat(&mut chars, "B") => out.push_str(r"(?-u:\B)"),
+            '\\' => escape(&mut chars)?.write_to(&mut out),
+            '{' | '}' | ']' => Item::Char(c).write_to(&mut out),
+            _ => out.push(c),
+        }
+        after_repeat = is_repeat;
+    }
+    Ok(out)
+}
+
+fn eat(chars: &mut Chars, text: &str) -> bool {
+    chars.as_str().strip_prefix(text).map(|rest| *chars = rest.chars()).is_some()
+}
+
+/// Takes the text before the next `end`, and drops `end`.
+fn take_until<'a>(chars: &mut Chars<'a>, end: &str) -> Option<&'a str> {
+    let (taken, rest) = chars.as_str().split_once(end)?;
+    *chars = rest.chars();
+    Some(taken)
+}
+
+/// The `2,5}` that follows a `{`. Followed by anything else, the brace is an ordinary character.
+fn repeat_count<'a>(chars: &mut Chars<'a>) -> Respelled<Option<&'a str>> {
+    let text = chars.as_str();
+    let end = text.find(|c: char| !c.is_ascii_digit() && c != ',').filter(|&end| text[end..].starts_with('}'));
+    let Some(end) = end else { return Ok(None) };
+    let (min, max) = text[..end].split_once(',').unwrap_or((&text[..end], ""));
+    if min.is_empty() || max.contains(',') || [min, max].iter().any(|n| n.len() > 1 && n.starts_with('0')) {
+        return Ok(None);
+    }
+    if [min, max].iter().any(|n| !n.is_empty() && !n.parse().is_ok_and(|n: u32| n <= 1000)) {
+        return Err("a repetition counts beyond 1000");
+    }
+    *chars = text[end + 1..].chars();
+    Ok(Some(&text[..=end]))
+}
+
+/// Nothing reads captures, so every group becomes a plain one.
+fn group_opening(chars: &mut Chars, out: &mut String) -> Respelled<()> {
+    const UNSUPPORTED: &str = "look-around and this kind of group are not supported";
+    if eat(chars, "?P<") || eat(chars, "?<") {
+        let is_name = |name: &&str| !name.is_empty() && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_');
+        take_until(chars, ">").filter(is_name).ok_or(UNSUPPORTED)?;
+    } else if eat(chars, "?") {
+        if !chars.as_str().trim_start_matches(['i', 'm', 's', 'U', '-']).starts_with([':', ')']) {
+            return Err(UNSUPPORTED);
+        }
+        out.push_str("(?");
+        return Ok(());
+    }
+    out.push_str("(?:");
+    Ok(())
+}
+
+fn class(chars: &mut Chars, out: &mut String) -> Respelled<()> {
+    out.push_str(if eat(chars, "^") { "[^" } else { "[" });
+    loop {
+        // The first item is read before looking for the end, since `]` is ordinary there.
+        let item = class_item(chars)?;
+        item.write_to(out);
+        if matches!(item, Item::Char(_)) && !chars.as_str().starts_with("-]") && eat(chars, "-") {
+            out.push('-');
+            class_item(chars)?.write_to(out);
+        }
+        if eat(chars, "]") {
+            out.push(']');
+            return Ok(());
+        }
+    }
+}
+
+fn class_item(chars: &mut Chars) -> Respelled<Item> {
+    match chars.next().ok_or("a `[` is not closed")? {
+        '\\' => escape(chars),
+        '[' if chars.as_str().strip_prefix(':').is_some_and(|rest| rest.contains(":]")) => {
+            chars.next();
+            Ok(Item::Set(format!("[:{}:]", take_until(chars, ":]").unwrap_or_default())))
+        }
+        c => Ok(Item::Char(c)),
+    }
+}
+
+enum Item {
+    Char(char),
+    Set(String),
+}
+
+impl Item {
+    fn write_to(&self, out: &mut String) {
+        match self {
+            Self::Char(c) => write!(out, r"\x{{{:x}}}", u32::from(*c)).unwrap_or_default(),
+            Self::Set(set) => out.push_str(set),
+        }
+    }
+}
+
+/// What follows a backslash, inside or outside a class.
+fn escape(chars: &mut Chars) -> Respelled<Item> {
+    const UNKNOWN: &str = "it has an unknown escape";
+    let number = |digits: Option<&str>, radix| {
+        let code = digits.and_then(|digits| u32::from_str_radix(digits, radix).ok());
+        code.and_then(char::from_u32).map(Item::Char).ok_or(UNKNOWN)
+    };
+    let text = chars.as_str();
+    let c = chars.next().ok_or("it ends in a backslash")?;
+    let set = |members| Item::Set(format!("[{}{members}]", if c.is_ascii_uppercase() { "^" } else { "" }));
+    Ok(match c {
+        'd' | 'D' => set("0-9"),
+        's' | 'S' => set(r"\t\n\f\r "),
+        'w' | 'W' => set("0-9A-Za-z_"),
+        'p' | 'P' if eat(chars, "{") => {
+            let name = take_until(chars, "}").ok_or(UNKNOWN)?;
+            let negated = (c == 'P') != name.starts_with('^');
+            Item::Set(format!(r"\{}{{{}}}", if negated { 'P' } else { 'p' }, name.trim_start_matches('^')))
+        }
+        'p' | 'P' => Item::Set(format!(r"\{c}{}", chars.next().ok_or(UNKNOWN)?)),
+        'x' if eat(chars, "{") => number(take_until(chars, "}"), 16)?,
+        'x' => {
+            chars.nth(1);
+            number(text.get(1..3), 16)?
+        }
+        '0'..='7' => {
+            let digits = text.chars().take(3).take_while(|c| c.is_digit(8)).count();
+            if digits == 1 && c != '0' {
+                return Err("back-references are not supported");
+            }
+            *chars = text[digits..].chars();
+            number(text.get(..digits), 8)?
+        }
+        'a' => Item::Char('\x07'),
+        'f' => Item::Char('\x0c'),
+        'n' => Item::Char('\n'),
+        'r' => Item::Char('\r'),
+        't' => Item::Char('\t'),
+        'v' => Item::Char('\x0b'),
+        _ if c.is_ascii() && !c.is_ascii_alphanumeric() => Item::Char(c),
+        _ => return Err(UNKNOWN),
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn fixed_text_becomes_a_literal() {
+        for (source, text) in [
+            (r"a\.b", "a.b"),
+            ("if{", "if{"),
+            ("a{,3}", "a{,3}"),
+            (r"Vec\<T\>", "Vec<T>"),
+            (r"\Qa+b\E!", "a+b!"),
+            ("a[[]0]", "a[0]"),
+            ("(foo)bar", "foobar"),
+            (r"\x41\101\x{41}", "AAA"),
+            ("a&&b~#-", "a&&b~#-"),
+        ] {
+            assert_eq!(Pattern::parse(source), Ok(Pattern::Literal(text.to_owned())), "{source}");
+        }
+    }
+
+    #[test]
+    fn matches_what_go_matches() {
+        for (source, text, expected) in [
+            (r"^\w+$", "é", false),
+            (r"^[\w-.]+$", "a-b.c", true),
+            ("^[a&&b]$", "&", true),
+            ("^[]a]+$", "]a", true),
+            ("^[[:digit:]x-]+$", "1x-", true),
+            (r"^\p{^Greek}a{2}$", "baa", true),
+            ("^b$", "a\nb\n", true),
+        ] {
+            let regex = Regex::parse(source).unwrap().compile(true).unwrap();
+            assert_eq!(regex.is_match(text.as_bytes()), expected, "{source}");
+        }
+    }
+
+    #[test]
+    fn refuses_what_go_refuses() {
+        for source in ["c++", "foo(", "a[", "*a", "(?=a)", "(?<!a)b", r"(a)\1", r"\e", "a{1001}", "(?x)a", "[z-a]"] {
+            assert!(matches!(Pattern::parse(source), Err(ParseError::BadRegex { .. })), "{source}");
+        }
+    }
+
+    #[test]
+    fn finds_the_text_that_every_match_has() {
+        for (source, text) in [("^parse$", "parse"), ("ab.*cde", "cde"), ("abc|def", ""), ("(?i)abc", "")] {
+            assert_eq!(Pattern::parse(source).unwrap().required_text(), text, "{source}");
+        }
+    }
+}
