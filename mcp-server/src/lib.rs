@@ -1,1 +1,3 @@
+//! The MCP server.
 
+pub mod tools;

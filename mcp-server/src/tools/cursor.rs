@@ -32,7 +32,8 @@ impl Cursor {
             let cursor = Self { state: *state, position: position.to_vec() };
             (bytes[..2] == cursor.check(args)).then_some(cursor)
         });
-        let advice = "This cursor is not from a call with these arguments. Repeat them unchanged, or leave `cursor` out.";
+        let advice =
+            "This cursor is not from a call with these arguments. Repeat them unchanged, or leave `cursor` out.";
         cursor.map(Some).ok_or_else(|| Failure(advice.to_owned()))
     }
 

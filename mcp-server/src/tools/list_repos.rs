@@ -60,7 +60,8 @@ fn matching<'a>(call: &'a Call, query: Option<&str>) -> Vec<RepoHandle<'a>> {
     let query = query.to_lowercase();
     let has_every_word = |repo: &RepoHandle| {
         let facts = &repo.repo().facts;
-        let about = format!("{} {} {}", repo.name(), facts.topics.join(" "), facts.description.as_deref().unwrap_or(""));
+        let about =
+            format!("{} {} {}", repo.name(), facts.topics.join(" "), facts.description.as_deref().unwrap_or(""));
         let about = about.to_lowercase();
         query.split_whitespace().all(|word| about.contains(word))
     };

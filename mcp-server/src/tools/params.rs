@@ -75,7 +75,9 @@ impl Param {
         let read = text.and_then(|text| match self.kind {
             Kind::Text => (text.len() <= MAX_TEXT).then(|| text.into()),
             Kind::Flag => text.parse::<bool>().ok().map(Value::from),
-            Kind::Number { min } => text.trim_end_matches(".0").parse().ok().filter(|n: &u64| *n >= min).map(Value::from),
+            Kind::Number { min } => {
+                text.trim_end_matches(".0").parse().ok().filter(|n: &u64| *n >= min).map(Value::from)
+            }
             Kind::Choice(choices) => choices.contains(&text.as_str()).then(|| text.into()),
         });
         read.ok_or_else(|| {
@@ -188,7 +190,10 @@ mod tests {
     fn says_how_to_correct_a_call() {
         for (given, message) in [
             (json!({"query": ""}), "tool needs `query`."),
-            (json!({"query": "x", "repos": "a"}), "tool has no argument `repos`. Did you mean `repo`? It takes: query,"),
+            (
+                json!({"query": "x", "repos": "a"}),
+                "tool has no argument `repos`. Did you mean `repo`? It takes: query,",
+            ),
             (json!({"query": "x", "limit": 0}), "`limit` must be a whole number, 1 or more."),
             (json!({"query": "x", "mode": "all"}), "`mode` must be one of lines, files."),
             (json!({"query": {"a": 1}}), "`query` must be a string"),
