@@ -4,10 +4,10 @@
 
 mod error;
 mod globs;
+pub mod index;
 pub mod paths;
 pub mod repos;
-mod searcher;
 
 pub use error::Error;
+pub use index::Searcher;
 pub use paths::PathFilter;
-pub use searcher::Searcher;

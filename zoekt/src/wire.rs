@@ -250,6 +250,10 @@ impl FileMatch {
         self.lines.len()
     }
 
+    pub fn is_path_only(&self) -> bool {
+        self.lines.len() == 1 && self.lines().all(|line| line.is_path)
+    }
+
     pub(crate) fn size(&self) -> usize {
         self.path.len() + self.lines.iter().map(Bytes::len).sum::<usize>()
     }

@@ -4,9 +4,13 @@
 //! crate through the caller's scope, and writes its answer through a [`page::Page`].
 
 mod cursor;
+mod find_references;
+mod find_symbol;
 mod list_repos;
+mod matches;
 mod page;
 mod params;
+mod search_code;
 mod text;
 
 use std::sync::{Arc, LazyLock};
@@ -23,6 +27,9 @@ use params::{Args, Param};
 
 const TOOLS: &[Tool] = &[
     // In the order in which an agent should think of them.
+    search_code::TOOL,
+    find_symbol::TOOL,
+    find_references::TOOL,
     list_repos::TOOL,
 ];
 

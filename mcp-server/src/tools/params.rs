@@ -93,7 +93,6 @@ impl Param {
 }
 
 pub(super) const REPOS: Param = Param::text("repo", "Names or globs, comma-separated");
-pub(super) const ONE_REPO: Param = Param::text("repo", "").required();
 pub(super) const PATHS: Param = Param::text("path", "Files, folders or globs");
 pub(super) const EXCLUDE: Param = Param::text("exclude", "Paths to leave out");
 pub(super) const REF: Param = Param::text("ref", "Branch, tag or commit");

@@ -1,0 +1,138 @@
+//! The ways to read a query, in the order to try them: agents paste code, which is rarely the regex that it looks like.
+
+use codeindex_zoekt::query::{self, Expr, Field, Filter, ParseError, Text};
+use itertools::Itertools;
+
+use crate::Error;
+
+pub(super) struct Reading {
+    pub expr: Expr,
+    /// Announces a reading that was not asked for.
+    pub notice: Option<String>,
+}
+
+pub(super) struct Readings {
+    /// Never empty.
+    pub in_order: Vec<Reading>,
+    /// To report if no reading finds anything.
+    pub error: Option<Error>,
+}
+
+pub(super) fn readings(text: &str, literal: bool) -> Result<Readings, Error> {
+    let as_asked = |expr| Reading { expr, notice: None };
+    if literal {
+        return Ok(Readings { in_order: vec![as_asked(literally(text))], error: None });
+    }
+    let announced = |why: &str| {
+        let notice = Some(format!("Searched as literal text, since {why}."));
+        let exprs = [literally(text.trim())].into_iter().chain(literal_between_filters(text));
+        exprs.map(|expr| Reading { expr, notice: notice.clone() }).collect_vec()
+    };
+    let in_order = match query::parse(text) {
+        Err(ParseError::TypeRepo) => {
+            return Err(Error::Invalid("`type:repo` is not supported; use mode=repos.".into()));
+        }
+        Err(error @ (ParseError::Empty | ParseError::TooLong)) => return Err(error.into()),
+        Err(error) => {
+            let advice = format!(
+                "The query is not valid ({error}), and as literal text it matches nothing. Words are regexes: escape \
+                 with a backslash, as in `foo\\(`, quote phrases, as in `\"a b\"`, or pass literal=true."
+            );
+            let in_order = announced(&format!("it is not a valid query ({error})"));
+            return Ok(Readings { in_order, error: Some(Error::Invalid(advice)) });
+        }
+        Ok(expr) if is_pasted_code(text) => {
+            let mut readings = announced("it looks like pasted code (put `regex:` before a regex)");
+            readings.push(as_asked(expr));
+            readings
+        }
+        Ok(expr) if has_syntax(&expr, text) => {
+            [as_asked(expr)].into_iter().chain(announced("as a query it matches nothing")).collect()
+        }
+        Ok(expr) => vec![as_asked(expr)],
+    };
+    Ok(Readings { in_order, error: None })
+}
+
+/// Whether the query says which refs to search.
+pub(super) fn names_refs(expr: &Expr) -> bool {
+    expr.leaves().iter().any(|(leaf, _)| matches!(leaf, Expr::Filter(Filter::Branch(_))))
+}
+
+fn literally(text: &str) -> Expr {
+    Expr::Text(Text::literal(text, Field::Content))
+}
+
+/// `lang:go foo(` is pasted code with a filter.
+fn literal_between_filters(text: &str) -> Option<Expr> {
+    let (mut rest, mut filters) = (text.trim(), Vec::new());
+    let mut case_sensitive = None;
+    let mut take = |word: &str| {
+        match (word, query::parse(word)) {
+            ("case:yes" | "case:no", _) => case_sensitive = Some(word == "case:yes"),
+            (_, Ok(expr)) if is_filter(&expr) => filters.push(expr),
+            _ => return false,
+        }
+        true
+    };
+    while let Some((_, after)) = rest.split_once(' ').filter(|(word, _)| take(word)) {
+        rest = after.trim_start();
+    }
+    while let Some((before, _)) = rest.rsplit_once(' ').filter(|(_, word)| take(word)) {
+        rest = before.trim_end();
+    }
+    let mut literal = Text::literal(rest, Field::Content);
+    literal.case_sensitive = case_sensitive.unwrap_or(literal.case_sensitive);
+    filters.push(Expr::Text(literal));
+    (rest != text.trim() && filters.len() <= query::MAX_TERMS).then_some(Expr::And(filters))
+}
+
+fn is_filter(expr: &Expr) -> bool {
+    matches!(expr.leaves()[..], [(Expr::Filter(_) | Expr::Text(Text { field: Field::Path, .. }), _)])
+}
+
+/// `a[0]` and `close()` are valid regexes that would find `a0` and `close`.
+fn is_pasted_code(text: &str) -> bool {
+    const REGEX_MARKS: [&str; 14] =
+        ["\\", "|", "^", "(?", ".*", ".+", "]+", "]*", "]{", ")?", "-9", "-z", "-Z", "regex:"];
+    let follows_a_name = |(a, b): (char, char)| (a.is_alphanumeric() || a == '_' || a == '!') && matches!(b, '(' | '[');
+    text.chars().tuple_windows().any(follows_a_name) && !REGEX_MARKS.iter().any(|mark| text.contains(mark))
+}
+
+/// Whether the text could match literally where the query does not. Plain words find all that their phrase does.
+fn has_syntax(expr: &Expr, text: &str) -> bool {
+    let leaves = expr.leaves();
+    leaves.iter().any(|(leaf, wanted)| !wanted && !is_filter(leaf))
+        || text.contains(['\\', '$', '^', '*', '+', '?', '(', '[', '{', '"', '|'])
+        || text.split_whitespace().any(|word| word.find(':') == Some(1) || word.starts_with("meta."))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// `q` for the query as parsed; the text for a literal reading, after `+` if it keeps filters.
+    fn order(text: &str) -> Vec<String> {
+        let describe = |reading: Reading| {
+            let leaves = reading.expr.leaves();
+            match (&reading.notice, leaves.last()) {
+                (Some(_), Some((Expr::Text(text), _))) => {
+                    format!("{}{}", "+".repeat(leaves.len() - 1), text.pattern.required_text())
+                }
+                _ => "q".to_owned(),
+            }
+        };
+        readings(text, false).unwrap().in_order.into_iter().map(describe).collect()
+    }
+
+    #[test]
+    fn tries_the_likeliest_meaning_first() {
+        assert_eq!(order("plain words lang:go"), ["q"]);
+        assert_eq!(order("foo("), ["foo("]);
+        assert_eq!(order("a[0]"), ["a[0]", "q"]);
+        assert_eq!(order("$var"), ["q", "$var"]);
+        assert_eq!(order("x -1"), ["q", "x -1"]);
+        assert_eq!(order("get(User|Group)"), ["q", "get(User|Group)"]);
+        assert_eq!(order("lang:go f(a, b) -f:test"), ["lang:go f(a, b) -f:test", "++f(a, b)"]);
+    }
+}
