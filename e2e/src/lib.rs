@@ -1,8 +1,10 @@
 //! What scenarios and benchmarks are made of: real servers, stand-ins for those that cannot run here, and ways to
 //! drive the `codeindex` binary as its users do.
 
+pub mod corpus;
 pub mod gitea;
 pub mod local;
 pub mod programs;
 pub mod repo;
 pub mod table;
+pub mod zoekt;

@@ -1,3 +1,5 @@
 //! Every scenario, in one binary so that it links once.
 
 #![allow(clippy::unwrap_used, reason = "a panic is how a test fails")]
+
+mod index;
