@@ -21,6 +21,14 @@ tool_zoekt_peers() { go_install github.com/sourcegraph/zoekt/cmd/zoekt-{git-inde
 tool_ctags() { conda universal-ctags=6.2.20260322.0 && ln -sf "$PREFIX/bin/ctags" "$BIN/universal-ctags"; }
 tool_shellcheck() { conda shellcheck=0.11.0 && link shellcheck; }
 tool_gitea() { conda gitea=1.25.5 && link gitea; }
+tool_mcp_node() {
+  conda nodejs=26.8.2 && link node
+  "$PREFIX/bin/npm" install --silent --global --prefix "$PREFIX" \
+    @modelcontextprotocol/conformance@0.2.0-alpha.12 @modelcontextprotocol/inspector@2.19.0 >&2
+  link conformance mcp-inspector
+}
+tool_mcp_python() { pip_install mcp==2.4.1 mypy==1.19.1 && link mypy && ln -sf "$PREFIX/bin/python" "$BIN/mcp-python"; }
+tool_zoekt_mcp() { pip_install zoekt-mcp==0.3.2 'mcp<2' && link zoekt-mcp; }
 
 link() { for program; do ln -sf "$PREFIX/bin/$program" "$BIN/"; done; }
 
@@ -28,6 +36,8 @@ conda() {
   command -v micromamba >/dev/null || { echo "tools.sh: install micromamba first" >&2; exit 1; }
   micromamba create --quiet --yes --root-prefix "$CACHE/mamba" --prefix "$PREFIX" --channel conda-forge "$@" >&2
 }
+
+pip_install() { conda python=3.13 pip && "$PREFIX/bin/python" -m pip install --quiet --root-user-action ignore "$@" >&2; }
 
 go_install() {
   command -v go >/dev/null || (PREFIX=$CACHE/go && conda go-nocgo=1.26 && link go)
