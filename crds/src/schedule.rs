@@ -10,7 +10,7 @@ use crate::{CodeIndex, REBUILD_AT, REQUESTED_AT};
 
 const FIRST_RETRY: Duration = Duration::from_secs(10);
 /// A report can trail the run that emptied the inbox by about this long.
-const REPORT_DELAY: Duration = Duration::from_millis(500);
+const REPORT_DELAY: Duration = Duration::from_millis(100);
 
 /// What a run was started for.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -99,6 +99,9 @@ impl History {
             let earlier_failures = if same_demand { self.failed_passes } else { 0 };
             self.failed_passes = if end == RunEnd::Clean { 0 } else { earlier_failures + 1 };
             self.last_pass = Some((demand, at));
+        } else if end == RunEnd::Failures {
+            // A push that failed has left the inbox, so a pass must try again.
+            self.failed_passes = self.failed_passes.max(1);
         }
     }
 }
@@ -182,6 +185,7 @@ mod tests {
             (vec![(Pass, Failures); 3], false, Next::WaitUntil(at(140))),
             (vec![(Pass, Failures); 99], false, Next::WaitUntil(at(400))),
             (vec![(Pass, Failures); 3], true, Next::Start(Pushes)),
+            (vec![(Pass, Clean), (Pushes, Failures)], false, Next::WaitUntil(at(110))),
             (vec![(Pass, Clean), (Pushes, Crashed)], true, Next::WaitUntil(at(110))),
         ];
         for (runs, pushes, expected) in cases {

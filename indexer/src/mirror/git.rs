@@ -1,0 +1,134 @@
+//! Runs the `git` program, deaf to the machine's configuration and with credentials only in its environment.
+
+use std::{
+    env, fs, io,
+    path::{Path, PathBuf},
+    process::Stdio,
+    time::Duration,
+};
+
+use codeindex_hosts::Remote;
+use codeindex_volume::{Volume, VolumeError};
+use rustix::process::{Pid, Signal, kill_process_group};
+use secrecy::ExposeSecret;
+use tokio::{io::AsyncWriteExt, process::Command};
+
+const CONFIG: &str = "
+[protocol]
+version = 2
+[core]
+hooksPath = /dev/null
+packedGitLimit = 512m
+# The spec names each repository, and the volume is ours whichever user wrote it.
+[safe]
+directory = *
+# One pack a fetch: fewer files than loose objects, and all that a mirror holds is in one folder.
+[fetch]
+unpackLimit = 1
+[pack]
+writeReverseIndex = false
+windowMemory = 64m
+[repack]
+writeBitmaps = false
+updateServerInfo = false
+";
+
+#[derive(Clone, Debug)]
+pub struct Git {
+    program: PathBuf,
+    config: PathBuf,
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum GitError {
+    #[error("cannot run {}: {cause}", .program.display())]
+    Start { program: PathBuf, cause: io::Error },
+    #[error("git {command} did not finish within {limit:?}")]
+    TimedOut { command: String, limit: Duration },
+    #[error("git {command} failed: {message}")]
+    Failed { command: String, message: String },
+    #[error(transparent)]
+    Remote(codeindex_hosts::Error),
+}
+
+pub struct Invocation<'a> {
+    pub folder: &'a Path,
+    pub arguments: &'a [&'a str],
+    pub remote: Option<&'a Remote>,
+    pub input: &'a str,
+    pub limit: Duration,
+}
+
+impl Git {
+    pub fn new(program: PathBuf, volume: &Volume) -> Result<Self, VolumeError> {
+        let config = volume.tmp().join("gitconfig");
+        fs::write(&config, CONFIG).map_err(VolumeError::io("write", &config))?;
+        Ok(Self { program, config })
+    }
+
+    /// Gives what it printed. Dropping the future ends git and all that it started.
+    pub async fn run(&self, invocation: Invocation<'_>) -> Result<String, GitError> {
+        let start_error = |cause| GitError::Start { program: self.program.clone(), cause };
+        let mut child = self.command(&invocation).spawn().map_err(start_error)?;
+        let mut group = ProcessGroup(child.id().and_then(|id| Pid::from_raw(id as i32)));
+        let stdin = child.stdin.take();
+        let feed = async {
+            // If git stops reading, its exit status says why.
+            if let Some(mut stdin) = stdin {
+                let _ = stdin.write_all(invocation.input.as_bytes()).await;
+            }
+        };
+        let finish = async { tokio::join!(feed, child.wait_with_output()).1 };
+        let (command, limit) = (invocation.arguments[0].to_owned(), invocation.limit);
+        let Ok(output) = tokio::time::timeout(limit, finish).await else {
+            return Err(GitError::TimedOut { command, limit });
+        };
+        group.0 = None;
+        let output = output.map_err(start_error)?;
+        if output.status.success() {
+            return Ok(String::from_utf8_lossy(&output.stdout).into_owned());
+        }
+        let stderr = String::from_utf8_lossy(&output.stderr);
+        Err(match invocation.remote {
+            Some(remote) => GitError::Remote(remote.failure(&stderr)),
+            None => GitError::Failed { command, message: stderr.lines().last().unwrap_or_default().to_owned() },
+        })
+    }
+
+    fn command(&self, invocation: &Invocation<'_>) -> Command {
+        let mut command = Command::new(&self.program);
+        command.args(invocation.arguments).current_dir(invocation.folder).process_group(0);
+        command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
+        // Git's own variables could name another repository, a credential helper or a trace that prints headers.
+        for (name, _) in env::vars_os().filter(|(name, _)| name.as_encoded_bytes().starts_with(b"GIT_")) {
+            command.env_remove(name);
+        }
+        command.env_remove("SSH_ASKPASS").env("GIT_DIR", invocation.folder).env("GIT_CONFIG_GLOBAL", &self.config);
+        // Or curl would send the passwords in `~/.netrc`.
+        command.env("HOME", invocation.folder);
+        command.envs([
+            ("GIT_CONFIG_NOSYSTEM", "1"),
+            ("GIT_TERMINAL_PROMPT", "0"),
+            ("GIT_ALLOW_PROTOCOL", "https:http:ssh:file"),
+            ("LC_ALL", "C"),
+        ]);
+        if let Some(remote) = invocation.remote {
+            command.env("GIT_CONFIG_COUNT", remote.config.len().to_string()).envs(remote.env.iter().cloned());
+            for (position, (key, value)) in remote.config.iter().enumerate() {
+                command.env(format!("GIT_CONFIG_KEY_{position}"), key);
+                command.env(format!("GIT_CONFIG_VALUE_{position}"), value.expose_secret());
+            }
+        }
+        command
+    }
+}
+
+struct ProcessGroup(Option<Pid>);
+
+impl Drop for ProcessGroup {
+    fn drop(&mut self) {
+        if let Some(leader) = self.0 {
+            let _ = kill_process_group(leader, Signal::KILL);
+        }
+    }
+}

@@ -1,0 +1,261 @@
+//! One run: a loop that owns the catalog, starts work ([`dispatch`]) and records what comes back ([`record`]).
+
+mod budget;
+mod dispatch;
+mod hints;
+mod lane;
+mod record;
+
+use std::{
+    collections::{BTreeMap, HashSet, VecDeque},
+    path::PathBuf,
+    sync::{Arc, atomic::AtomicU32},
+    time::Duration,
+};
+
+use codeindex_crds::{Files, Manifest, Problem, Run, RunEnd};
+use codeindex_hosts::Listed;
+use codeindex_volume::{Catalog, Claim, Progress, RepoNumber, Volume, VolumeError, WriteLock};
+use jiff::Timestamp;
+use tokio::{
+    sync::watch,
+    task::{JoinError, JoinSet},
+    time::{Instant, MissedTickBehavior},
+};
+use tokio_util::sync::CancellationToken;
+
+use self::{hints::Push, lane::Lane};
+use crate::{
+    build::{Builder, FileRules},
+    listing,
+    mirror::Git,
+    source::Connected,
+    sweep,
+    update::{Cause, UpdateError, Updated, Workshop},
+};
+
+/// How often the inbox is looked at. Listing a small folder is cheap, and works on any filesystem.
+const TICK: Duration = Duration::from_millis(10);
+/// The longest that pushes keep a run alive after its pass, so that a busy host cannot put off the next one.
+const LONGEST_STAY: Duration = Duration::from_secs(300);
+
+#[derive(Clone, Debug)]
+pub struct Programs {
+    pub git: PathBuf,
+    pub ctags: PathBuf,
+}
+
+pub struct SyncRequest {
+    pub manifest: Arc<Manifest>,
+    pub volume: Volume,
+    pub programs: Programs,
+    pub run: Run,
+    /// Rebuild every index.
+    pub full: bool,
+    /// How long to wait for another push after the last one.
+    pub linger: Duration,
+    /// After this, no new work starts.
+    pub deadline: Option<Instant>,
+    /// Abandons the work under way. What is done is still published.
+    pub stop: CancellationToken,
+    pub progress: watch::Sender<Progress>,
+}
+
+#[derive(Debug)]
+pub struct Outcome {
+    pub end: RunEnd,
+    pub checked: u32,
+    pub built: u32,
+    pub failures: Vec<Problem>,
+}
+
+/// What ends a whole run.
+#[derive(Debug, thiserror::Error)]
+pub enum SyncError {
+    #[error(transparent)]
+    Spec(#[from] Problem),
+    #[error(transparent)]
+    Volume(#[from] VolumeError),
+    #[error("a part of the run crashed: {0}")]
+    Panicked(#[from] JoinError),
+}
+
+enum Event {
+    Listed(ListingDone),
+    Updated(Box<UpdateDone>),
+    Published { took: Duration, result: Result<(), VolumeError> },
+}
+
+struct ListingDone {
+    source: String,
+    for_pass: bool,
+    began_at: Timestamp,
+    claims: Vec<Claim>,
+    /// `None` if the run was stopped.
+    result: Option<codeindex_hosts::Result<Vec<Listed>>>,
+}
+
+struct UpdateDone {
+    source: String,
+    number: RepoNumber,
+    cause: Cause,
+    change_hint: Option<String>,
+    claims: Vec<Claim>,
+    result: Result<Updated, UpdateError>,
+}
+
+struct Runner {
+    request: SyncRequest,
+    lock: Arc<WriteLock>,
+    workshop: Arc<Workshop>,
+    catalog: Catalog,
+    lanes: BTreeMap<String, Lane>,
+    tasks: JoinSet<Event>,
+    pushes: VecDeque<Push>,
+    /// Repositories being updated, and how many of them for the pass.
+    running: HashSet<RepoNumber>,
+    running_checks: usize,
+    /// `Some` until the pass has run to its end.
+    pass: Option<Progress>,
+    is_pass_recorded: bool,
+    /// When the least recently checked repository that the budget left out was last checked.
+    oldest_left_out: Option<Timestamp>,
+    outbox: Outbox,
+    linger_until: Instant,
+    /// From then on, hints are left for the next run.
+    leave_at: Option<Instant>,
+    outcome: Outcome,
+}
+
+/// What has changed in the catalog since it was last handed over for publishing.
+struct Outbox {
+    is_dirty: bool,
+    /// Entries that are done once this is published. Somebody waits for them.
+    claims: Vec<Claim>,
+    is_publishing: bool,
+    /// Spaces out a pass's publishing, which costs as much as the catalog is large.
+    next_at: Instant,
+}
+
+pub async fn sync(request: SyncRequest) -> Result<Outcome, SyncError> {
+    let mut runner = Runner::start(request)?;
+    let result = runner.work().await;
+    // After an error, nothing may outlive the lock.
+    runner.workshop.cancel.cancel();
+    while let Some(event) = runner.tasks.join_next().await {
+        if let Ok(Event::Updated(done)) = event {
+            let _ = sweep::remove(&sweep::work_marker(&runner.request.volume, done.number));
+        }
+    }
+    let _ = sweep::remove(&runner.request.volume.progress_path());
+    result.map(|()| runner.outcome)
+}
+
+pub fn file_rules(files: &Files) -> Result<FileRules, Problem> {
+    Ok(FileRules::new(files.hidden()?, files.max_size.bytes().min(Files::LARGEST_MAX_SIZE), files.fingerprint()))
+}
+
+impl Runner {
+    fn start(request: SyncRequest) -> Result<Self, SyncError> {
+        let (Manifest { index, secrets }, volume) = (&*request.manifest, &request.volume);
+        let (now, in_pass) = (Timestamp::now(), request.run == Run::Pass);
+        let rules = file_rules(&index.spec.files)?;
+        let lock = Arc::new(volume.lock()?);
+        let mut catalog = match Catalog::load(volume) {
+            Err(error @ VolumeError::Damaged { .. }) => {
+                tracing::error!(%error, "starting afresh");
+                Catalog::default()
+            }
+            loaded => loaded?.unwrap_or_default(),
+        };
+        listing::adopt_spec(&mut catalog, index, request.full, now);
+        sweep::recover(volume, &mut catalog, now)?;
+
+        let (mut lanes, mut failures) = (BTreeMap::new(), Vec::new());
+        for (position, source) in index.spec.sources.iter().enumerate() {
+            let state = catalog.sources.entry(source.name.clone()).or_default();
+            match Connected::new(index, position, secrets) {
+                Ok(connected) => drop(lanes.insert(source.name.clone(), Lane::new(connected, state, in_pass, now))),
+                Err(error) => {
+                    tracing::error!(source = source.name, %error, "cannot use the source");
+                    state.error = Some(error.to_string());
+                    failures.push(Problem::new(&source.name, error));
+                }
+            }
+        }
+        let workshop = Arc::new(Workshop {
+            volume: volume.clone(),
+            git: Git::new(request.programs.git.clone(), volume)?,
+            builder: Builder::new(volume.clone(), request.programs.ctags.clone()),
+            rules,
+            next_number: AtomicU32::new(catalog.next_number),
+            cancel: request.stop.child_token(),
+        });
+        let mut runner = Self {
+            lock,
+            workshop,
+            catalog,
+            lanes,
+            tasks: JoinSet::new(),
+            pushes: VecDeque::new(),
+            running: HashSet::new(),
+            running_checks: 0,
+            pass: in_pass.then(Progress::default),
+            is_pass_recorded: false,
+            oldest_left_out: None,
+            outbox: Outbox { is_dirty: in_pass, claims: Vec::new(), is_publishing: false, next_at: Instant::now() },
+            linger_until: Instant::now(),
+            leave_at: None,
+            outcome: Outcome { end: RunEnd::Clean, checked: 0, built: 0, failures },
+            request,
+        };
+        if !in_pass {
+            runner.plan_leaving();
+        }
+        Ok(runner)
+    }
+
+    async fn work(&mut self) -> Result<(), SyncError> {
+        let mut tick = tokio::time::interval(TICK);
+        tick.set_missed_tick_behavior(MissedTickBehavior::Delay);
+        self.take_hints()?;
+        loop {
+            self.dispatch()?;
+            if self.tasks.is_empty() && (self.is_stopping() || self.is_idle()) {
+                break;
+            }
+            tokio::select! {
+                Some(event) = self.tasks.join_next() => self.record(event?)?,
+                _ = tick.tick() => self.take_hints()?,
+            }
+        }
+        let has_work_left = self.pass.is_some() || !self.pushes.is_empty();
+        self.outcome.end = match self.outcome.failures.is_empty() {
+            _ if has_work_left => RunEnd::Stopped,
+            true => RunEnd::Clean,
+            false => RunEnd::Failures,
+        };
+        Ok(())
+    }
+
+    fn is_stopping(&self) -> bool {
+        self.request.stop.is_cancelled() || self.request.deadline.is_some_and(|deadline| Instant::now() >= deadline)
+    }
+
+    fn is_leaving(&self) -> bool {
+        self.is_stopping() || self.leave_at.is_some_and(|at| Instant::now() >= at)
+    }
+
+    fn is_idle(&self) -> bool {
+        let has_hints = !self.pushes.is_empty() || self.lanes.values().any(|lane| !lane.unplaced.is_empty());
+        self.pass.is_none() && !has_hints && (self.is_leaving() || Instant::now() >= self.linger_until)
+    }
+
+    fn plan_leaving(&mut self) {
+        self.leave_at = Some(Instant::now() + self.request.manifest.index.spec.interval.duration().min(LONGEST_STAY));
+    }
+
+    fn lane(&mut self, source: &str) -> &mut Lane {
+        self.lanes.get_mut(source).expect("work is only started for a source that has a lane")
+    }
+}

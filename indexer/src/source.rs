@@ -1,0 +1,36 @@
+//! A source of the spec, ready to be worked on.
+
+use codeindex_crds::{CodeIndex, Problem, Secrets, Selection, Source};
+use codeindex_hosts::Host;
+
+pub struct Connected {
+    pub spec: Source,
+    pub origin: String,
+    pub selection: Selection,
+    pub host: Host,
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum ConnectError {
+    #[error(transparent)]
+    Spec(#[from] Problem),
+    #[error(transparent)]
+    Host(#[from] codeindex_hosts::Error),
+}
+
+impl Connected {
+    /// `position` is the source's place in the spec. No request is made.
+    pub fn new(index: &CodeIndex, position: usize, secrets: &Secrets) -> Result<Self, ConnectError> {
+        let spec = index.spec.sources[position].clone();
+        let locate = |problem: Problem| problem.within(&format!("spec.sources[{position}]"));
+        spec.check(&index.spec.access).map_err(locate)?;
+        let selection = Selection::new(&spec).map_err(locate)?;
+        let host = Host::connect(&spec, secrets)?;
+        Ok(Self { origin: spec.origin().unwrap_or_default(), spec, selection, host })
+    }
+
+    /// A `git` source's listing only repeats the spec, so it proves nothing about access.
+    pub fn listing_confirms(&self) -> bool {
+        self.spec.git.is_none()
+    }
+}

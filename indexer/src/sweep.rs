@@ -1,0 +1,111 @@
+//! Heals what a killed run or a damaged disk left behind, and deletes what is no longer needed.
+
+use std::{
+    collections::HashSet,
+    fs, io,
+    path::{Path, PathBuf},
+    sync::Arc,
+};
+
+use codeindex_volume::{BuildId, Catalog, Index, RepoNumber, Volume, VolumeError};
+use jiff::{SignedDuration, Timestamp};
+
+use crate::mirror::remove_leftovers;
+
+/// Time for a server to switch to a newer build and finish the searches that use this one.
+const RETIRED_BUILDS_STAY: SignedDuration = SignedDuration::from_secs(30);
+/// Time for a wrong listing to be put right at no cost.
+const HIDDEN_REPOS_STAY: SignedDuration = SignedDuration::from_hours(24);
+const ROOMY_BYTES: u64 = 2 << 30;
+
+/// Exists while a repository is being worked on, so the next run knows what this one died of.
+pub fn work_marker(volume: &Volume, repo: RepoNumber) -> PathBuf {
+    volume.tmp().join(format!("{repo}.working"))
+}
+
+/// Run before any other work. It writes nothing, so it can make room on a full disk.
+pub fn recover(volume: &Volume, catalog: &mut Catalog, now: Timestamp) -> Result<(), VolumeError> {
+    for (number, repo) in &mut catalog.repos {
+        if work_marker(volume, *number).exists() {
+            let repo = Arc::make_mut(repo);
+            repo.crashes += 1;
+            if repo.crashes > 1 {
+                repo.error =
+                    Some(format!("{} runs died while working on it, perhaps for lack of memory", repo.crashes));
+            }
+            remove_leftovers(&volume.mirror(*number));
+        }
+        if repo.index.as_ref().is_some_and(|index| !is_whole(volume, index)) {
+            tracing::warn!(repo = repo.name(), "a shard is missing or damaged; rebuilding");
+            Arc::make_mut(repo).rebuild = true;
+        }
+    }
+    entries(&volume.tmp())?.iter().try_for_each(|entry| remove(entry))?;
+    remove(&volume.progress_path())?;
+    volume.inbox().release_claims()?;
+
+    let short_of_room = is_short_of_room(volume);
+    catalog.repos.retain(|_, repo| {
+        repo.hidden.is_none_or(|hidden| !short_of_room && now.duration_since(hidden.since) < HIDDEN_REPOS_STAY)
+    });
+    catalog.retired.retain(|retired| now.duration_since(retired.at) < RETIRED_BUILDS_STAY);
+    remove_strays(volume, catalog)
+}
+
+/// Deletes damaged shards on the way, so that Zoekt lets go of them and the server says that they are missing.
+fn is_whole(volume: &Volume, index: &Index) -> bool {
+    let shards = index.builds().flat_map(|build| {
+        build.shard_bytes.iter().enumerate().map(|(number, bytes)| (volume.shard(build.id, number), *bytes))
+    });
+    let damaged: Vec<_> =
+        shards.filter(|(path, bytes)| !path.metadata().is_ok_and(|file| file.len() == *bytes)).collect();
+    damaged.iter().for_each(|(path, _)| drop(fs::remove_file(path)));
+    damaged.is_empty()
+}
+
+fn is_short_of_room(volume: &Volume) -> bool {
+    rustix::fs::statvfs(volume.root())
+        .is_ok_and(|disk| disk.f_bavail * disk.f_frsize < ROOMY_BYTES.min(disk.f_blocks * disk.f_frsize / 10))
+}
+
+/// Deletes all that the catalog does not name, and keeps its numbers from being given out again: Zoekt may still hold it.
+fn remove_strays(volume: &Volume, catalog: &mut Catalog) -> Result<(), VolumeError> {
+    let current = catalog.repos.values().flat_map(|repo| &repo.index).flat_map(Index::builds).map(|build| build.id);
+    let wanted: HashSet<_> = current.chain(catalog.retired.iter().map(|retired| retired.build)).collect();
+    for file in [entries(&volume.shards())?, entries(&volume.builds())?].concat() {
+        let build = BuildId::of_file(&file);
+        if build.is_none_or(|build| !wanted.contains(&build)) {
+            // A number too large to have been ours must not use up the rest.
+            let ours = build.filter(|build| build.0 < catalog.next_number.saturating_add(1 << 24));
+            catalog.next_number = catalog.next_number.max(ours.map_or(0, |build| build.0 + 1));
+            remove(&file)?;
+        }
+    }
+    let mirrors: HashSet<_> = catalog.repos.keys().map(|number| volume.mirror(*number)).collect();
+    entries(&volume.mirrors())?.iter().filter(|mirror| !mirrors.contains(*mirror)).try_for_each(|mirror| remove(mirror))
+}
+
+/// Deletes the retired builds whose time is up. Unlike [`recover`], it is safe beside other work.
+pub fn remove_retired(volume: &Volume, catalog: &mut Catalog, now: Timestamp) -> Result<(), VolumeError> {
+    let expired = catalog.retired.extract_if(.., |retired| now.duration_since(retired.at) >= RETIRED_BUILDS_STAY);
+    let expired: HashSet<_> = expired.map(|retired| retired.build).collect();
+    if expired.is_empty() {
+        return Ok(());
+    }
+    let files = [entries(&volume.shards())?, entries(&volume.builds())?].concat();
+    let is_expired = |file: &&PathBuf| BuildId::of_file(file).is_some_and(|build| expired.contains(&build));
+    files.iter().filter(is_expired).try_for_each(|file| remove(file))
+}
+
+fn entries(folder: &Path) -> Result<Vec<PathBuf>, VolumeError> {
+    let paths = fs::read_dir(folder).and_then(|entries| entries.map(|entry| Ok(entry?.path())).collect());
+    paths.map_err(VolumeError::io("list", folder))
+}
+
+pub fn remove(path: &Path) -> Result<(), VolumeError> {
+    match if path.is_dir() { fs::remove_dir_all(path) } else { fs::remove_file(path) } {
+        // A git that outlived a killed run may still be writing there. The next run gets the rest.
+        Err(cause) if matches!(cause.kind(), io::ErrorKind::NotFound | io::ErrorKind::DirectoryNotEmpty) => Ok(()),
+        other => other.map_err(VolumeError::io("remove", path)),
+    }
+}

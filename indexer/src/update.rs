@@ -1,0 +1,217 @@
+//! Brings one repository up to date: check its refs, fetch what moved, build. Publishing is the run's job.
+
+use std::{
+    collections::BTreeSet,
+    sync::{
+        Arc,
+        atomic::{AtomicU32, AtomicU64, Ordering},
+    },
+};
+
+use codeindex_hosts::ErrorKind;
+use codeindex_volume::{BuildId, Index, IndexedRef, Repo, Volume};
+use jiff::Timestamp;
+use tokio::task::{JoinError, spawn_blocking};
+use tokio_util::sync::CancellationToken;
+
+use crate::{
+    build::{BuildError, BuildRequest, Builder, FileRules},
+    mirror::{Git, GitError, Mirror, MirrorError},
+    refs::{self, Tip},
+    source::Connected,
+};
+
+/// What all the updates of a run share.
+pub struct Workshop {
+    pub volume: Volume,
+    pub git: Git,
+    pub builder: Builder,
+    pub rules: FileRules,
+    pub next_number: AtomicU32,
+    pub cancel: CancellationToken,
+}
+
+impl Workshop {
+    pub fn take_number(&self) -> u32 {
+        self.next_number.fetch_add(1, Ordering::Relaxed)
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Cause {
+    Pass,
+    Push,
+    /// A request that did not say where the host now keeps the repository.
+    Refresh,
+}
+
+pub struct Update {
+    pub workshop: Arc<Workshop>,
+    pub source: Arc<Connected>,
+    pub repo: Arc<Repo>,
+    pub cause: Cause,
+    /// Counts the requests that git makes, which the host's own client does not see.
+    pub git_requests: Arc<AtomicU64>,
+}
+
+#[derive(Debug)]
+pub struct Updated {
+    pub checked_at: Timestamp,
+    pub fetched: String,
+    pub index: Option<Index>,
+    pub refs_left_out: u32,
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum UpdateError {
+    #[error(transparent)]
+    Host(#[from] codeindex_hosts::Error),
+    #[error(transparent)]
+    Mirror(#[from] MirrorError),
+    #[error(transparent)]
+    Build(#[from] BuildError),
+    #[error("the host now keeps another repository, or none, at this path")]
+    Moved,
+    #[error("indexing crashed: {0}")]
+    Panicked(#[from] JoinError),
+    #[error("the run was stopped")]
+    Stopped,
+}
+
+impl From<GitError> for UpdateError {
+    fn from(error: GitError) -> Self {
+        Self::Mirror(error.into())
+    }
+}
+
+impl UpdateError {
+    pub fn kind(&self) -> ErrorKind {
+        match self {
+            Self::Host(error) | Self::Mirror(MirrorError::Git(GitError::Remote(error))) => error.kind(),
+            Self::Mirror(MirrorError::Git(GitError::TimedOut { .. })) => ErrorKind::Unreachable,
+            Self::Moved => ErrorKind::Denied,
+            _ => ErrorKind::Other,
+        }
+    }
+
+    fn blames_the_mirror(&self) -> bool {
+        match self {
+            Self::Build(error) => matches!(error, BuildError::CorruptMirror { .. }),
+            Self::Mirror(error) => {
+                matches!(
+                    error,
+                    MirrorError::Read { .. } | MirrorError::Volume(codeindex_volume::VolumeError::OpenMirror { .. })
+                )
+            }
+            _ => false,
+        }
+    }
+}
+
+impl Update {
+    pub async fn run(&self) -> Result<Updated, UpdateError> {
+        let result = match self.attempt(false).await {
+            Err(error) if error.blames_the_mirror() => {
+                tracing::warn!(repo = self.repo.name(), %error, "cloning again");
+                self.attempt(true).await
+            }
+            // A ref can move between our asking for it and fetching it, and a transfer can be cut short.
+            Err(UpdateError::Mirror(MirrorError::Git(GitError::Remote(error)))) if error.kind() == ErrorKind::Other => {
+                self.attempt(false).await
+            }
+            other => other,
+        };
+        result.map_err(|error| if self.workshop.cancel.is_cancelled() { UpdateError::Stopped } else { error })
+    }
+
+    async fn attempt(&self, distrust_mirror: bool) -> Result<Updated, UpdateError> {
+        let Workshop { git, volume, rules, .. } = &*self.workshop;
+        let mirror = Mirror::new(git.clone(), volume, self.repo.number, self.source.spec.depth);
+        let checked_at = Timestamp::now();
+        let tips = self.unless_stopped(self.tips(&mirror)).await?;
+        let fetched = refs::fingerprint(&tips, self.source.spec.depth);
+        if tips.is_empty() {
+            return Ok(Updated { checked_at, fetched, index: None, refs_left_out: 0 });
+        }
+
+        let moved = self.repo.fetched.as_ref() != Some(&fetched);
+        self.unless_stopped(self.fetch(&mirror, &tips, distrust_mirror, moved)).await?;
+        let previous = self.repo.index.as_ref().filter(|_| !self.repo.rebuild);
+        let (refs, refs_left_out) = match previous {
+            Some(index) if !moved => (index.refs.clone(), self.repo.refs_left_out),
+            _ => {
+                let (mirror, tips) = (mirror.clone(), tips.clone());
+                refs::newest(spawn_blocking(move || mirror.peel(&tips)).await??)
+            }
+        };
+        let index = match previous {
+            _ if refs.is_empty() => None,
+            Some(index) if Builder::is_current(index, &refs, rules) => Some(index.clone()),
+            _ => Some(self.build(&mirror, refs, previous.cloned()).await?),
+        };
+        // Only when there is nothing to publish, so that no change waits for a repack.
+        if self.cause == Cause::Pass && index == self.repo.index {
+            self.tidy(&mirror, &tips).await;
+        }
+        Ok(Updated { checked_at, fetched, index, refs_left_out })
+    }
+
+    async fn unless_stopped<T>(&self, work: impl Future<Output = Result<T, UpdateError>>) -> Result<T, UpdateError> {
+        self.workshop.cancel.run_until_cancelled(work).await.unwrap_or(Err(UpdateError::Stopped))
+    }
+
+    async fn tips(&self, mirror: &Mirror) -> Result<Vec<Tip>, UpdateError> {
+        let Connected { host, selection, .. } = &*self.source;
+        let prefixes = selection.ref_prefixes();
+        let advertised = match host.refs(&self.repo.path, &prefixes).await? {
+            Some(advertised) => advertised,
+            None => {
+                self.git_requests.fetch_add(host.budget().ref_check.into(), Ordering::Relaxed);
+                mirror.ls_remote(&host.remote(&self.repo.path).await?, &prefixes).await?
+            }
+        };
+        Ok(refs::select(advertised, selection))
+    }
+
+    async fn fetch(&self, mirror: &Mirror, tips: &[Tip], distrust: bool, moved: bool) -> Result<(), UpdateError> {
+        let host = &self.source.host;
+        let reusable = !distrust && mirror.suits(tips) && mirror.is_sound().await;
+        if reusable && mirror.holds(tips) {
+            return Ok(());
+        }
+        // Git knows repositories only by path. If another has taken this one's, its code must not be served to those
+        // whom the host lets read this one.
+        let must_verify = self.cause == Cause::Refresh || self.source.spec.permissions.is_some();
+        if moved && must_verify && host.id_at(&self.repo.path).await?.as_ref() != Some(&self.repo.host_id) {
+            return Err(UpdateError::Moved);
+        }
+        let remote = host.remote(&self.repo.path).await?;
+        self.git_requests.fetch_add(host.budget().fetch.into(), Ordering::Relaxed);
+        Ok(if reusable { mirror.fetch(&remote, tips).await } else { mirror.clone_afresh(&remote, tips).await }?)
+    }
+
+    async fn build(
+        &self,
+        mirror: &Mirror,
+        refs: Vec<IndexedRef>,
+        previous: Option<Index>,
+    ) -> Result<Index, UpdateError> {
+        let (workshop, mirror, urgent) = (self.workshop.clone(), mirror.path.clone(), self.cause != Cause::Pass);
+        let build = move || {
+            let (id, rules, cancel) = (BuildId(workshop.take_number()), &workshop.rules, workshop.cancel.clone());
+            workshop.builder.build(BuildRequest { mirror, refs, previous, id, rules, urgent, cancel })
+        };
+        Ok(spawn_blocking(build).await??)
+    }
+
+    /// The index is right whether or not this works.
+    async fn tidy(&self, mirror: &Mirror, tips: &[Tip]) {
+        let index = self.repo.index.iter();
+        let indexed = index.flat_map(|index| index.refs.iter().chain(index.builds().flat_map(|build| &build.refs)));
+        let keep: BTreeSet<_> =
+            tips.iter().map(|tip| tip.object.as_str()).chain(indexed.map(|indexed| indexed.commit.as_str())).collect();
+        if let Some(Err(error)) = self.workshop.cancel.run_until_cancelled(mirror.tidy(&keep)).await {
+            tracing::warn!(repo = self.repo.name(), %error, "cannot tidy the mirror");
+        }
+    }
+}
