@@ -12,6 +12,8 @@ pub enum Error {
     /// The cause is only logged, since it may name shards of other callers.
     #[error("The search engine is not answering. Try again shortly.")]
     Unavailable,
+    #[error(transparent)]
+    Mirror(#[from] codeindex_volume::mirror::MirrorError),
     #[error("The call was cancelled.")]
     Cancelled,
 }

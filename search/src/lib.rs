@@ -3,7 +3,9 @@
 //! Everything here takes the caller's `Scope`, or a `RepoHandle` from it, and returns plain data.
 
 mod error;
+pub mod files;
 mod globs;
+pub mod history;
 pub mod index;
 pub mod paths;
 pub mod repos;

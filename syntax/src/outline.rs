@@ -6,10 +6,12 @@
 mod grammars;
 mod names;
 mod signature;
+mod tags;
 #[cfg(test)]
 mod tests;
 mod walk;
 
+use std::borrow::Cow;
 use std::ops::{ControlFlow, Range};
 use std::time::Instant;
 
@@ -19,6 +21,9 @@ use grammars::Grammar;
 
 /// Larger texts are refused: a syntax tree takes some fifty times the memory of its source.
 pub const MAX_BYTES: usize = 2 << 20;
+
+/// Symbols nested deeper are left out, which bounds the length of a qualified name.
+const MAX_DEPTH: usize = 32;
 
 /// Why a file has no outline.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, thiserror::Error)]
@@ -50,7 +55,7 @@ pub struct Symbol {
     /// The type that a definition outside of it belongs to: a Go receiver, or `Card` in C++'s `Card::charge`.
     pub owner: Option<String>,
     /// A lower-case word such as `function`, `method`, `class` or `key`.
-    pub kind: &'static str,
+    pub kind: Cow<'static, str>,
     /// The declaration without its body, on one line, clipped.
     pub signature: String,
     /// The line of the name.
@@ -68,6 +73,7 @@ pub struct Symbol {
 #[derive(Debug, Clone)]
 pub struct Outline {
     language: &'static str,
+    is_from_ctags: bool,
     has_errors: bool,
     symbols: Vec<Symbol>,
     /// The bytes of the names that are defined, ascending.
@@ -105,6 +111,11 @@ impl Outline {
     /// The language's usual name.
     pub fn language(&self) -> &'static str {
         self.language
+    }
+
+    /// If so, the ends of spans are estimates, and roles tell only definitions from the rest.
+    pub fn is_from_ctags(&self) -> bool {
+        self.is_from_ctags
     }
 
     /// Whether the grammar rejected part of the file, so that symbols may be missing.

@@ -5,6 +5,7 @@
 //! Only the object database is opened: the mirror's configuration, refs and owner play no part.
 
 mod commit;
+mod deadline;
 mod revision;
 mod store;
 #[cfg(test)]
@@ -15,15 +16,14 @@ mod walk;
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
-use std::time::{Duration, Instant};
 
 pub use gix::ObjectId;
 use gix::objs::{Find, FindHeader, Kind};
 
 pub use commit::{Commit, Description};
+pub use deadline::Deadline;
 pub use revision::{Baseline, Since};
-pub use time::parse_time;
+pub use time::{parse_end_time, parse_time};
 pub use tree::{Change, Entry, EntryKind, Everything, Paths};
 pub use walk::Walk;
 
@@ -38,8 +38,8 @@ pub enum MirrorError {
     Empty,
     #[error("no served branch, tag or commit is called {revision:?}; served: {served}")]
     UnknownRevision { revision: String, served: String },
-    #[error("more than one commit starts with {0:?}; give more digits")]
-    AmbiguousRevision(String),
+    #[error("more than one commit starts with those digits, such as {0} and {1}")]
+    AmbiguousRevision(ObjectId, ObjectId),
     #[error("{0:?} is older than the history that is mirrored")]
     BeyondMirror(String),
     #[error("{0:?} names a parent that does not exist")]
@@ -50,41 +50,17 @@ pub enum MirrorError {
     TooManyChanges(usize),
     #[error("reading the repository took too long; narrow the request")]
     TimedOut,
-    #[error("could not open the repository's mirror; the next sync repairs it")]
-    Open(#[source] std::io::Error),
-    #[error("could not read the repository's mirror; the next sync repairs it")]
-    Read(#[from] gix::Error),
-    #[error("the repository's mirror lacks an object; the next sync repairs it")]
-    Missing(ObjectId),
+    /// The cause is only logged, since it names paths of the volume.
+    #[error("the repository's mirror cannot be read; the server's log has the cause")]
+    Damaged,
 }
 
 type Result<T> = std::result::Result<T, MirrorError>;
 
-/// When work must stop: at an instant, or once any clone is cancelled.
-#[derive(Debug, Clone)]
-pub struct Deadline {
-    at: Instant,
-    cancelled: Arc<AtomicBool>,
-}
-
-impl Deadline {
-    pub fn after(time: Duration) -> Self {
-        Self { at: Instant::now() + time, cancelled: Arc::default() }
-    }
-
-    pub fn at(&self) -> Instant {
-        self.at
-    }
-
-    pub fn cancel(&self) {
-        self.cancelled.store(true, Ordering::Relaxed);
-    }
-
-    pub fn check(&self) -> Result<()> {
-        if self.cancelled.load(Ordering::Relaxed) || Instant::now() >= self.at {
-            return Err(MirrorError::TimedOut);
-        }
-        Ok(())
+impl From<gix::Error> for MirrorError {
+    fn from(error: gix::Error) -> Self {
+        tracing::warn!(?error, "cannot read a mirror");
+        Self::Damaged
     }
 }
 
@@ -99,6 +75,7 @@ pub struct Mirror<'a> {
 
 impl<'a> Mirror<'a> {
     pub(crate) fn open(repo: RepoHandle<'a>, path: PathBuf, deadline: &Deadline) -> Result<Self> {
+        deadline.check()?;
         let refs = &repo.index().ok_or(MirrorError::Empty)?.refs;
         let store = Store::open(path, refs.iter().map(tip_id).collect::<Result<_>>()?)?;
         Ok(Self { repo, refs, objects: store.objects(), store, deadline: deadline.clone() })
@@ -114,7 +91,7 @@ impl<'a> Mirror<'a> {
 
     /// The size of a file or symbolic link, without reading it.
     pub fn size(&self, entry: &Entry) -> Result<u64> {
-        Ok(self.objects.try_header(&entry.id())?.ok_or(MirrorError::Missing(entry.id()))?.size)
+        Ok(self.objects.try_header(&entry.id())?.ok_or_else(|| self.lacks(entry.id()))?.size)
     }
 
     /// The bytes of a file, or the target of a symbolic link. Ask for [`Self::size`] first.
@@ -122,12 +99,17 @@ impl<'a> Mirror<'a> {
         self.object(entry.id(), Kind::Blob)
     }
 
+    fn lacks(&self, id: ObjectId) -> MirrorError {
+        tracing::warn!(repo = self.repo.name(), %id, "a mirror lacks an object");
+        MirrorError::Damaged
+    }
+
     fn object(&self, id: ObjectId, kind: Kind) -> Result<Vec<u8>> {
         self.deadline.check()?;
         let mut buffer = Vec::new();
         let found = self.objects.try_find(&id, &mut buffer)?.filter(|found| found.kind == kind);
         // gix leaves the object at the start of the buffer.
-        let length = found.ok_or(MirrorError::Missing(id))?.data.len();
+        let length = found.ok_or_else(|| self.lacks(id))?.data.len();
         buffer.truncate(length);
         Ok(buffer)
     }

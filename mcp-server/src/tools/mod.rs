@@ -4,12 +4,19 @@
 //! crate through the caller's scope, and writes its answer through a [`page::Page`].
 
 mod cursor;
+mod file_symbols;
 mod find_references;
 mod find_symbol;
+mod git_blame;
+mod git_diff;
+mod git_log;
+mod list_files;
 mod list_repos;
 mod matches;
 mod page;
 mod params;
+mod read_file;
+mod reading;
 mod search_code;
 mod text;
 
@@ -30,7 +37,13 @@ const TOOLS: &[Tool] = &[
     search_code::TOOL,
     find_symbol::TOOL,
     find_references::TOOL,
+    read_file::TOOL,
+    file_symbols::TOOL,
+    list_files::TOOL,
     list_repos::TOOL,
+    git_log::TOOL,
+    git_diff::TOOL,
+    git_blame::TOOL,
 ];
 
 /// What a client shows its model about the server. The first 512 characters stand alone.

@@ -46,6 +46,12 @@ impl Entry {
         self.quoted("", text)
     }
 
+    pub fn append(&mut self, other: Self) -> &mut Self {
+        self.text += &other.text;
+        self.repo = self.repo.take().or(other.repo);
+        self
+    }
+
     /// A line of `text` after `margin`, which must not be empty if `text` starts with a repository's words.
     pub fn quoted(&mut self, margin: &str, text: &str) -> &mut Self {
         self.text.push_str(margin);

@@ -93,6 +93,7 @@ impl Param {
 }
 
 pub(super) const REPOS: Param = Param::text("repo", "Names or globs, comma-separated");
+pub(super) const ONE_REPO: Param = Param::text("repo", "").required();
 pub(super) const PATHS: Param = Param::text("path", "Files, folders or globs");
 pub(super) const EXCLUDE: Param = Param::text("exclude", "Paths to leave out");
 pub(super) const REF: Param = Param::text("ref", "Branch, tag or commit");
@@ -109,7 +110,7 @@ pub(super) fn schema(params: &[Param]) -> Map<String, Value> {
 }
 
 /// Checked arguments. Null and the empty string count as absent.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub(super) struct Args {
     tool: &'static str,
     values: BTreeMap<&'static str, Value>,

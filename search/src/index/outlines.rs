@@ -55,9 +55,7 @@ impl Searcher {
         let jobs = files.map(|file| (file.repo, (file.at.commit.clone(), file.path.clone())));
         let parsed = on_threads(scope, jobs, time, |repo, (commit, path), deadline| {
             let mirror = repo.mirror(deadline).ok()?;
-            let entry = mirror.entry(&mirror.resolve(Some(&commit)).ok()?, &path).ok()??;
-            let bytes = mirror.read(&entry).ok()?;
-            Outline::parse(&path, &String::from_utf8_lossy(&bytes), deadline.at()).ok().map(Arc::new)
+            crate::files::outline(&mirror, &mirror.resolve(Some(&commit)).ok()?, &path).ok()?
         });
         for (outline, at) in parsed.await?.into_iter().zip(missing) {
             if let Some(outline) = &outline {
@@ -89,15 +87,10 @@ pub(super) fn on_threads<'r, J: Send + 'static, T: Send + 'static>(
     time: Duration,
     work: impl Fn(RepoHandle, J, &Deadline) -> T + Send + Sync + 'static,
 ) -> futures::future::BoxFuture<'static, Result<Vec<T>, Error>> {
-    struct Cancel(Deadline);
-    impl Drop for Cancel {
-        fn drop(&mut self) {
-            self.0.cancel();
-        }
-    }
     let jobs: Vec<_> = jobs.map(|(repo, job)| (repo.name().to_owned(), job)).collect();
-    let cancel = Cancel(Deadline::after(time));
-    let shared = Arc::new((scope.clone(), cancel.0.clone(), work));
+    let deadline = Deadline::after(time);
+    let cancel = deadline.cancel_on_drop();
+    let shared = Arc::new((scope.clone(), deadline, work));
     let run = move |(name, job): (String, J)| {
         let shared = Arc::clone(&shared);
         async move {

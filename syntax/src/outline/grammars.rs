@@ -72,28 +72,26 @@ grammars! {
 
 impl Grammar {
     pub fn of(path: &str, text: &str) -> Option<&'static Self> {
-        let extension = path.rsplit(['/', '.']).next()?.to_ascii_lowercase();
-        Some(match extension.as_str() {
-            "h" if ["::", "class ", "namespace ", "template"].iter().any(|word| text.contains(word)) => &CPP,
-            "c" | "h" => &C,
-            "cc" | "cpp" | "cxx" | "hh" | "hpp" | "hxx" => &CPP,
-            "cs" => &CSHARP,
-            "go" => &GO,
-            "java" => &JAVA,
-            "js" | "jsx" | "cjs" | "mjs" => &JAVASCRIPT,
-            "json" | "jsonc" => &JSON,
-            "kt" | "kts" => &KOTLIN,
-            "php" => &PHP,
-            "py" | "pyi" => &PYTHON,
-            "rb" | "rake" => &RUBY,
-            "rs" => &RUST,
-            "scala" | "sc" => &SCALA,
-            "sql" => &SQL,
-            "swift" => &SWIFT,
-            "toml" => &TOML,
-            "tsx" => &TSX,
-            "ts" | "cts" | "mts" => &TYPESCRIPT,
-            "yaml" | "yml" => &YAML,
+        Some(match crate::language::detect(path, text.as_bytes())? {
+            "C" => &C,
+            "C++" | "Cuda" => &CPP,
+            "C#" => &CSHARP,
+            "Go" => &GO,
+            "Java" => &JAVA,
+            "JavaScript" => &JAVASCRIPT,
+            "JSON" | "JSON with Comments" | "OASv2-json" | "OASv3-json" => &JSON,
+            "Kotlin" | "Gradle Kotlin DSL" => &KOTLIN,
+            "PHP" => &PHP,
+            "Python" | "Starlark" => &PYTHON,
+            "Ruby" => &RUBY,
+            "Rust" => &RUST,
+            "Scala" => &SCALA,
+            "SQL" | "PLpgSQL" | "PLSQL" | "SQLPL" | "TSQL" => &SQL,
+            "Swift" => &SWIFT,
+            "TOML" => &TOML,
+            "TSX" => &TSX,
+            "TypeScript" => &TYPESCRIPT,
+            "YAML" | "MiniYAML" | "OASv2-yaml" | "OASv3-yaml" => &YAML,
             _ => return None,
         })
     }

@@ -5,14 +5,12 @@ use std::ops::Range;
 use tree_sitter::{Node, Tree};
 
 use super::grammars::{Grammar, Meaning};
-use super::{Outline, Role, Symbol, names, signature};
-
-/// Symbols nested deeper are left out, which bounds the length of a qualified name.
-const MAX_DEPTH: usize = 32;
+use super::{MAX_DEPTH, Outline, Role, Symbol, names, signature};
 
 pub(super) fn outline(grammar: &Grammar, tree: &Tree, text: &str) -> Outline {
     let outline = Outline {
         language: grammar.name,
+        is_from_ctags: false,
         has_errors: tree.root_node().has_error(),
         symbols: Vec::new(),
         definitions: Vec::new(),
@@ -143,7 +141,7 @@ impl<'a> Walk<'a> {
         let names = if depth < MAX_DEPTH { names::find(node, path, self.text) } else { Vec::new() };
         let Some(first_name) = names.first() else { return first..first };
 
-        let is_member = around.is_some_and(|around| is_type(around.kind));
+        let is_member = around.is_some_and(|around| is_type(&around.kind));
         let kind = match kind {
             "function" | "prototype" if is_member => "method",
             "variable" if is_member => "field",
@@ -165,7 +163,7 @@ impl<'a> Walk<'a> {
             self.outline.symbols.push(Symbol {
                 name: name.text,
                 owner: name.owner,
-                kind,
+                kind: kind.into(),
                 signature: signature.clone(),
                 line,
                 start_line,

@@ -111,8 +111,8 @@ impl Mirror<'_> {
         let mut found = None;
         while let Some(commit) = walk.pop() {
             if candidates.remove(&commit.id) {
-                if found.replace(commit.id).is_some() {
-                    return Err(MirrorError::AmbiguousRevision(digits.to_owned()));
+                if let Some(other) = found.replace(commit.id) {
+                    return Err(MirrorError::AmbiguousRevision(other, commit.id));
                 }
                 if candidates.is_empty() {
                     break;

@@ -46,7 +46,10 @@ impl Store {
         if let Some(store) = OPEN.get(&key) {
             return Ok(store);
         }
-        let store = Arc::new(Self::read(&key.0, hash).map_err(MirrorError::Open)?);
+        let store = Arc::new(Self::read(&key.0, hash).map_err(|error| {
+            tracing::warn!(%error, path = %key.0.display(), "cannot open a mirror");
+            MirrorError::Damaged
+        })?);
         OPEN.insert(key, store.clone());
         Ok(store)
     }

@@ -1,5 +1,6 @@
 use std::cell::Cell;
 use std::process::Command;
+use std::time::Duration;
 
 use globset::{Glob, GlobSet};
 use tempfile::TempDir;
@@ -219,6 +220,6 @@ fn work_stops_once_cancelled() {
     fixture.commit(&["a"]);
     let scope = fixture.serve(&[]);
     let mirror = open(&scope);
-    mirror.deadline().clone().cancel();
+    drop(mirror.deadline().cancel_on_drop());
     assert!(matches!(mirror.resolve(None), Err(MirrorError::TimedOut)));
 }

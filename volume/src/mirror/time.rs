@@ -1,7 +1,7 @@
 //! Times as people write them.
 
 use jiff::tz::TimeZone;
-use jiff::{Span, Timestamp, civil};
+use jiff::{SignedDuration, Span, Timestamp, civil};
 
 /// Reads `2026-03-31`, `2026-03-31 09:00`, RFC 3339, `today`, `yesterday`, or an age such as `7d`, `36h` or
 /// `2 weeks ago`. Times without an offset are in UTC.
@@ -26,6 +26,14 @@ pub fn parse_time(text: &str, now: Timestamp) -> Option<Timestamp> {
         }
     };
     Some(time.timestamp())
+}
+
+/// The same for the end of a period, so that a day counts in full.
+pub fn parse_end_time(text: &str, now: Timestamp) -> Option<Timestamp> {
+    let text = text.trim();
+    let is_day = matches!(text, "today" | "yesterday")
+        || (!text.contains(['T', 't', ' ']) && text.parse::<civil::Date>().is_ok());
+    parse_time(text, now)?.checked_add(SignedDuration::from_secs(if is_day { 24 * 3600 - 1 } else { 0 })).ok()
 }
 
 #[cfg(test)]

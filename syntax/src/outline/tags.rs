@@ -1,0 +1,40 @@
+//! A rough outline from ctags, which knows more languages than the grammars do but not where a definition ends.
+
+use super::{Outline, Symbol, signature::one_line};
+use crate::ctags::Symbols;
+
+impl Outline {
+    /// Each symbol is taken to run until the next one that is not inside it.
+    pub fn from_ctags(language: &'static str, text: &str, tags: &Symbols) -> Self {
+        let mut symbols: Vec<Symbol> = Vec::new();
+        let mut definitions = Vec::new();
+        let mut open: Vec<usize> = Vec::new();
+        let mut tags = tags.iter().peekable();
+        let mut line_end = 0;
+        for (line, content) in (1..).zip(text.split_inclusive('\n')) {
+            line_end += content.len();
+            while let Some(tag) = tags.next_if(|tag| (tag.bytes.start as usize) < line_end) {
+                let bytes = tag.bytes.start as usize..tag.bytes.end as usize;
+                let parent = open.iter().rposition(|&around| tag.parent.ends_with(&symbols[around].name));
+                open.truncate(parent.map_or(0, |parent| parent + 1).min(super::MAX_DEPTH - 1));
+                symbols.push(Symbol {
+                    name: one_line(text.get(bytes.clone()).unwrap_or_default()),
+                    owner: (open.is_empty() && !tag.parent.is_empty()).then(|| one_line(tag.parent)),
+                    kind: tag.kind.to_owned().into(),
+                    signature: one_line(content).trim_end_matches([' ', '{', ';']).to_owned(),
+                    line,
+                    start_line: line,
+                    end_line: line,
+                    parent: open.last().copied(),
+                    depth: open.len(),
+                });
+                definitions.push(bytes);
+                open.push(symbols.len() - 1);
+            }
+            if !content.trim().is_empty() {
+                open.iter().for_each(|&symbol| symbols[symbol].end_line = line);
+            }
+        }
+        Self { language, is_from_ctags: true, has_errors: false, symbols, definitions, roles: Vec::new() }
+    }
+}
