@@ -1,1 +1,72 @@
-fn main() {}
+//! The `codeindex` command: flags, and the wiring of the other crates.
+
+mod logging;
+mod programs;
+mod search;
+mod signals;
+mod sync;
+
+use std::{
+    io::{self, Write},
+    path::PathBuf,
+    process::ExitCode,
+};
+
+use anyhow::Result;
+use clap::{Parser, Subcommand};
+use codeindex_volume::Volume;
+
+/// Fresh, access-controlled code search for coding agents.
+#[derive(Parser)]
+#[command(name = "codeindex", version)]
+struct Flags {
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// List, fetch and index once, then exit.
+    Sync(sync::Flags),
+    /// Search a running server. Exits 0 if something matches, 1 if nothing does, 2 on an error.
+    Search(search::Flags),
+    /// Print the CustomResourceDefinition.
+    Crd,
+    /// Install Zoekt and Universal Ctags, where they are missing.
+    Setup,
+    /// Create a volume's folders.
+    #[command(hide = true)]
+    Init {
+        #[arg(long)]
+        data: PathBuf,
+    },
+}
+
+#[tokio::main]
+async fn main() -> ExitCode {
+    let command = Flags::parse().command;
+    logging::start();
+    run(command).await.unwrap_or_else(|error| {
+        eprintln!("error: {error:#}");
+        ExitCode::from(2)
+    })
+}
+
+async fn run(command: Command) -> Result<ExitCode> {
+    match command {
+        Command::Sync(flags) => return Ok(sync::run(flags).await),
+        Command::Search(flags) => return search::run(flags).await,
+        Command::Crd => print(&codeindex_crds::crd_yaml())?,
+        Command::Setup => programs::setup()?,
+        Command::Init { data } => drop(Volume::create(data)?),
+    }
+    Ok(ExitCode::SUCCESS)
+}
+
+/// Prints whole lines. A reader that has seen enough, such as `head`, is no error.
+fn print(text: &str) -> io::Result<()> {
+    match writeln!(io::stdout(), "{}", text.trim_end_matches('\n')) {
+        Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(()),
+        other => other,
+    }
+}

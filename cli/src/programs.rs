@@ -1,0 +1,64 @@
+//! The programs that codeindex runs. Each is looked for on `PATH`, then where `codeindex setup` puts it.
+
+use std::{
+    env,
+    path::{Path, PathBuf},
+    process::Command,
+};
+
+use anyhow::{Context, Result, ensure};
+use codeindex_indexer::Programs;
+
+/// `make` and the Dockerfile run the same script, so the versions are pinned in one place.
+const INSTALLER: &str = include_str!("../../scripts/tools.sh");
+
+pub fn for_sync() -> Result<Programs> {
+    Ok(Programs { git: git()?, ctags: ctags()? })
+}
+
+pub fn zoekt() -> Result<PathBuf> {
+    find("zoekt-webserver").context("zoekt-webserver is not on PATH; `codeindex setup` installs it")
+}
+
+fn git() -> Result<PathBuf> {
+    find("git").context("git is not on PATH; install version 2.32 or later with your package manager")
+}
+
+fn ctags() -> Result<PathBuf> {
+    // Three different programs are called `ctags`.
+    let is_universal = |path: &PathBuf| {
+        Command::new(path).arg("--version").output().is_ok_and(|output| output.stdout.starts_with(b"Universal Ctags"))
+    };
+    find("universal-ctags")
+        .or_else(|| find("ctags-universal"))
+        .or_else(|| find("ctags").filter(is_universal))
+        .context("universal-ctags is not on PATH; `codeindex setup` or your package manager installs it")
+}
+
+fn find(name: &str) -> Option<PathBuf> {
+    let installed = || which::which(tools_folder()?.join("bin").join(name)).ok();
+    std::path::absolute(which::which(name).ok().or_else(installed)?).ok()
+}
+
+fn tools_folder() -> Option<PathBuf> {
+    env::var_os("CODEINDEX_TOOLS").map(PathBuf::from).or_else(|| Some(dirs::data_local_dir()?.join("codeindex/tools")))
+}
+
+pub fn setup() -> Result<()> {
+    let folder = tools_folder().context("there is no home folder; set CODEINDEX_TOOLS")?;
+    for (tool, locate) in [("zoekt", zoekt as fn() -> _), ("ctags", ctags)] {
+        if locate().is_err() {
+            install(tool, &folder)?;
+        }
+        println!("{}", locate()?.display());
+    }
+    println!("{}", git()?.display());
+    Ok(())
+}
+
+fn install(tool: &str, folder: &Path) -> Result<()> {
+    let mut installer = Command::new("bash");
+    let status = installer.args(["-c", INSTALLER, "setup", tool]).env("CODEINDEX_TOOLS", folder).status();
+    ensure!(status.context("cannot run bash")?.success(), "cannot install {tool}");
+    Ok(())
+}
