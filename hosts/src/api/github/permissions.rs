@@ -126,6 +126,13 @@ async fn standings(session: &Session, user: &User, repos: &[&Mirrored]) -> Resul
     );
     // A repository that the credential cannot see, or whose collaborators it may not list, grants nothing.
     let data = session.graphql(&query, variables.into(), &["NOT_FOUND", "FORBIDDEN"]).await?;
+    let private: Vec<_> =
+        data.as_object().into_iter().flat_map(Map::values).filter(|node| node["visibility"] == "PRIVATE").collect();
+    if !private.is_empty() && private.iter().all(|node| node["collaborators"].is_null()) {
+        return Err(Error::credential(
+            "the token may not list collaborators: its user needs write access, or use an App",
+        ));
+    }
     Ok(repos.iter().enumerate().map(|(n, repo)| standing(&data[format!("r{n}")], user.id, repo)).collect())
 }
 

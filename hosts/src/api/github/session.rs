@@ -1,5 +1,6 @@
 //! octocrab over our HTTP client. It signs a GitHub App's requests and keeps its installation tokens fresh.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::Bytes;
@@ -18,9 +19,9 @@ use crate::http::{Answer, Request, Service};
 /// A token handed to `git` must outlast a long clone's start.
 const GIT_TOKEN_MARGIN: Duration = Duration::from_mins(10);
 
-/// GitHub's API as one account, App or installation sees it.
+/// GitHub's API as one account, App or installation sees it. Clones share one token, which octocrab's own do not.
 #[derive(Clone)]
-pub(super) struct Session(Octocrab);
+pub(super) struct Session(Arc<Octocrab>);
 
 /// What an [`Answer`] knows and a [`Response`] has no field for.
 #[derive(Clone)]
@@ -35,11 +36,11 @@ impl Session {
         let client = client.clone();
         let service = tower::service_fn(move |request| forward(client.clone(), request));
         let Ok(octocrab) = OctocrabBuilder::new_empty().with_service(service).with_auth(auth).build();
-        Self(octocrab)
+        Self(octocrab.into())
     }
 
     pub fn installation(&self, id: u64) -> Result<Self> {
-        self.0.installation(InstallationId(id)).map(Self).map_err(failure)
+        self.0.installation(InstallationId(id)).map(Arc::new).map(Self).map_err(failure)
     }
 
     pub async fn installation_token(&self) -> Result<SecretString> {
