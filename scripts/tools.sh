@@ -29,6 +29,7 @@ tool_mcp_node() {
 }
 tool_mcp_python() { pip_install mcp==2.4.1 mypy==1.19.1 && link mypy && ln -sf "$PREFIX/bin/python" "$BIN/mcp-python"; }
 tool_zoekt_mcp() { pip_install zoekt-mcp==0.3.2 'mcp<2' && link zoekt-mcp; }
+tool_sshd() { conda openssh=10.5p1 nss_wrapper=1.1.16 && link sshd ssh-keygen; }
 
 link() { for program; do ln -sf "$PREFIX/bin/$program" "$BIN/"; done; }
 

@@ -24,8 +24,8 @@ pub const PASSWORD: &str = "test-only";
 /// The least scopes that mirroring needs.
 pub const MIRROR_SCOPES: &[&str] = &["read:repository", "read:user", "read:organization"];
 
-/// Gitea refuses to run as root.
-const NOBODY: u32 = 65534;
+/// Who runs servers when the tests run as root.
+pub(crate) const NOBODY: u32 = 65534;
 
 /// A running Gitea. Dropping it ends the server and deletes its data.
 pub struct Gitea {
@@ -109,7 +109,10 @@ impl Gitea {
 
     /// Forbids the user to sign in, leaving their memberships in place.
     pub fn block_user(&self, login: &str) -> Result<()> {
-        let change = json!({"login_name": login, "source_id": 0, "prohibit_login": true});
+        // Every edit must restate how the user signs in.
+        let user = self.api(Method::GET, &format!("/users/{login}"), Value::Null)?;
+        let name = user["login_name"].as_str().filter(|name| !name.is_empty()).unwrap_or(login);
+        let change = json!({"login_name": name, "source_id": user["source_id"], "prohibit_login": true});
         self.api(Method::PATCH, &format!("/admin/users/{login}"), change).map(drop)
     }
 

@@ -6,5 +6,6 @@ pub mod gitea;
 pub mod local;
 pub mod programs;
 pub mod repo;
+pub mod standin;
 pub mod table;
 pub mod zoekt;
