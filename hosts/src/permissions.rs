@@ -91,6 +91,11 @@ impl Permissions {
         })
     }
 
+    /// Fails if the credential is no longer in its Secret. Makes no request.
+    pub fn check_secret(&self) -> Result<()> {
+        self.api.check_secret()
+    }
+
     /// Which of `repos` the account with this identity may read now. An error must deny.
     pub async fn readable(&self, identity: &str, repos: &[Mirrored]) -> Result<Readable> {
         // An empty filter means "everyone" to most hosts, and dots would climb out of a URL.
