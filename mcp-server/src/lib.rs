@@ -1,3 +1,115 @@
-//! The MCP server.
+//! The MCP server: who is calling, what they may see, and the tools that answer them.
+//!
+//! ```text
+//! manifest, Secrets, catalog, Zoekt ──▶ state ──▶ one immutable State, and a Report
+//! request ──▶ web ──▶ auth: Caller ──▶ limits ──▶ access: Scope ──▶ tools ──▶ audit line
+//! ```
+//!
+//! Nothing here knows Kubernetes. [`serve`] gets all that it follows and reports to through [`Wiring`].
 
+mod access;
+mod auth;
+mod explain;
+mod handler;
+mod limits;
+mod refresh;
+mod state;
+#[cfg(test)]
+mod testing;
 pub mod tools;
+mod web;
+
+use std::{io, net::SocketAddr, sync::Arc, time::Duration};
+
+pub use auth::FetchKeys as ClusterKeys;
+use axum::serve::ListenerExt;
+use codeindex_crds::{Manifest, Report};
+use codeindex_search::Searcher;
+use codeindex_volume::{Hint, Volume, VolumeError};
+pub use explain::{ExplainError, Explanation, explain};
+use state::{Follower, State};
+use tokio::{
+    net::TcpListener,
+    sync::watch,
+    task::{JoinError, spawn_blocking},
+};
+use tokio_util::sync::CancellationToken;
+
+/// How long calls in flight get to finish. A pod is killed after 30 s.
+const DRAIN: Duration = Duration::from_secs(20);
+
+pub struct Wiring {
+    pub manifest: watch::Receiver<Arc<Manifest>>,
+    pub volume: Volume,
+    /// Where `zoekt-webserver` listens. It need not be up yet.
+    pub zoekt: SocketAddr,
+    pub listener: TcpListener,
+    /// Gets a new value only when something in it has changed.
+    pub report: watch::Sender<Report>,
+    /// The keys of the cluster's service-account tokens. `None` outside a cluster.
+    pub cluster_keys: Option<ClusterKeys>,
+    pub shutdown: CancellationToken,
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum ServeError {
+    #[error("cannot accept connections: {0}")]
+    Listen(#[from] io::Error),
+    #[error("cannot follow the manifest and the volume: {0}")]
+    Follow(#[from] JoinError),
+}
+
+/// What all requests share.
+struct Server {
+    states: watch::Receiver<Arc<State>>,
+    volume: Volume,
+    searcher: Searcher,
+    address: SocketAddr,
+    limiter: limits::Limiter,
+    hook_limits: web::HookLimits,
+    shutdown: CancellationToken,
+}
+
+impl Server {
+    fn state(&self) -> Arc<State> {
+        self.states.borrow().clone()
+    }
+
+    /// Logs a failure, whose cause is not for callers.
+    async fn enqueue(&self, hint: Hint) -> Result<(), VolumeError> {
+        let inbox = self.volume.inbox();
+        let put = spawn_blocking(move || inbox.put(&hint)).await;
+        put.unwrap_or_else(|ended| Err(VolumeError::io("write to", &self.volume.inbox_dir())(ended.into())))
+            .inspect_err(|error| tracing::error!(%error, "cannot queue a push"))
+    }
+}
+
+/// Serves until `shutdown`, then lets calls in flight finish.
+pub async fn serve(wiring: Wiring) -> Result<(), ServeError> {
+    let Wiring { manifest, volume, zoekt, listener, report, cluster_keys, shutdown } = wiring;
+    let (first, followed) = (manifest.borrow().clone(), volume.clone());
+    let follower = spawn_blocking(|| Follower::new(first, followed, cluster_keys.map(auth::Keys::new))).await?;
+    let (publisher, states) = watch::channel(follower.state());
+    let searcher = Searcher::connect(zoekt);
+    let server = Server {
+        states,
+        volume,
+        searcher: searcher.clone(),
+        address: listener.local_addr()?,
+        limiter: limits::Limiter::default(),
+        hook_limits: web::HookLimits::default(),
+        shutdown: shutdown.clone(),
+    };
+    let listener = listener.tap_io(|stream| drop(stream.set_nodelay(true)));
+    let serving =
+        axum::serve(listener, web::routes(Arc::new(server))).with_graceful_shutdown(shutdown.clone().cancelled_owned());
+    let drained = async {
+        shutdown.cancelled().await;
+        tokio::time::sleep(DRAIN).await;
+    };
+    tokio::select! {
+        served = serving => Ok(served?),
+        panic = follower.run(manifest, searcher, publisher, report) => Err(panic.into()),
+        () = drained => Ok(()),
+    }
+}

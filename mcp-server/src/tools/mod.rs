@@ -17,6 +17,7 @@ mod page;
 mod params;
 mod read_file;
 mod reading;
+mod refresh_repo;
 mod search_code;
 mod text;
 
@@ -44,6 +45,7 @@ const TOOLS: &[Tool] = &[
     git_log::TOOL,
     git_diff::TOOL,
     git_blame::TOOL,
+    refresh_repo::TOOL,
 ];
 
 /// What a client shows its model about the server. The first 512 characters stand alone.
@@ -61,6 +63,7 @@ pub struct Call {
     pub limits: Limits,
     /// Fires when the caller has gone.
     pub cancel: CancellationToken,
+    pub(crate) refresher: crate::refresh::Refresher,
 }
 
 #[derive(Debug)]

@@ -1,0 +1,273 @@
+//! What the spec's grants give a caller, out of one list of repositories.
+
+use std::{collections::BTreeSet, sync::Arc};
+
+use codeindex_crds::{Access, CodeIndexSpec, Grant, Problem};
+use codeindex_volume::{Served, ServedRepo};
+use roaring::{MultiOps, RoaringBitmap};
+
+use super::pattern::{MAX_EXPANSIONS, Template, matching, reaches, starting_with};
+use crate::auth::{Caller, digest};
+
+const REMEMBERED_CALLERS: u64 = 4096;
+
+/// Why a caller gets nothing at all. The text is for the caller.
+#[derive(Clone, Debug, PartialEq, thiserror::Error)]
+pub enum ShutOut {
+    #[error("Access is denied to {seen} by access.deny.{}", sentences(.notices))]
+    Denied { seen: String, notices: Vec<String> },
+    #[error("No grant matches {seen}. Ask the operator of this index for one.{}", sentences(.notices))]
+    NoGrant { seen: String, notices: Vec<String> },
+}
+
+fn sentences(notices: &[String]) -> String {
+    notices.iter().map(|notice| format!(" {notice}")).collect()
+}
+
+#[derive(Debug, Default)]
+pub struct Granted {
+    /// Positions in [`Served::repos`].
+    pub repos: Arc<RoaringBitmap>,
+    /// The sources that the caller may be told about. It follows from the globs, so it betrays no repository.
+    pub sources: BTreeSet<String>,
+    pub notices: Vec<String>,
+}
+
+/// A grant that passed its checks.
+struct Rule {
+    position: usize,
+    grant: Grant,
+    repos: Vec<Template>,
+    except: Vec<Template>,
+    /// What it gives, if that is the same for everyone whom it matches.
+    fixed: Option<RoaringBitmap>,
+}
+
+/// Stays valid while names and topics do, so a push costs no caller a fresh evaluation.
+pub struct Grants {
+    access: Access,
+    sources: Vec<String>,
+    /// A hash of what grants can tell about the repositories, in their order.
+    repos_digest: [u8; 32],
+    rules: Vec<Rule>,
+    /// Grants and globs that match no repository.
+    pub unmatched: Vec<Problem>,
+    by_caller: moka::sync::Cache<u64, Result<Arc<Granted>, ShutOut>>,
+}
+
+impl Grants {
+    pub fn new(spec: &CodeIndexSpec, served: &Served) -> Self {
+        let sound = spec.access.grants.iter().enumerate().filter(|(_, grant)| grant.check(&spec.access).is_ok());
+        let rules: Vec<_> = sound.map(|(position, grant)| Rule::new(position, grant, served.repos())).collect();
+        let by_caller = moka::sync::Cache::builder()
+            .max_capacity(REMEMBERED_CALLERS)
+            .eviction_policy(moka::policy::EvictionPolicy::lru());
+        Self {
+            access: spec.access.clone(),
+            sources: spec.sources.iter().map(|source| source.name.clone()).collect(),
+            unmatched: rules.iter().filter_map(|rule| rule.unmatched(served.repos())).collect(),
+            repos_digest: digest_of(served),
+            rules,
+            by_caller: by_caller.build(),
+        }
+    }
+
+    /// Whether its positions mean the same repositories in `served`, under `spec`.
+    pub fn holds_for(&self, spec: &CodeIndexSpec, served: &Served) -> bool {
+        self.access == spec.access
+            && self.sources.iter().eq(spec.sources.iter().map(|source| &source.name))
+            && self.repos_digest == digest_of(served)
+    }
+
+    /// `all` is the list of a snapshot that this [holds for](Self::holds_for).
+    pub fn of(&self, caller: &Caller, all: &[ServedRepo]) -> Result<Arc<Granted>, ShutOut> {
+        self.by_caller.get_with(caller.serial(), || self.evaluate(caller, all).map(Arc::new))
+    }
+
+    /// The positions in the spec of the grants that give this repository to the caller, or may to some caller.
+    pub fn giving(&self, caller: Option<&Caller>, all: &[ServedRepo], repo: u32) -> Vec<usize> {
+        let only = &all[repo as usize..=repo as usize];
+        let gives = |rule: &&Rule| match (caller, &rule.fixed) {
+            (Some(caller), _) if !caller.is(&rule.grant.to) => false,
+            (None, None) => rule.repos.iter().any(|template| template.may_match(only)),
+            _ => rule.globs(caller).is_some_and(|globs| !rule.select(&globs, only).is_empty()),
+        };
+        self.rules.iter().filter(gives).map(|rule| rule.position).collect()
+    }
+
+    fn evaluate(&self, caller: &Caller, all: &[ServedRepo]) -> Result<Granted, ShutOut> {
+        let mut notices = self.overflow_notices(caller);
+        if self.access.deny.iter().any(|who| caller.may_be(who)) {
+            return Err(ShutOut::Denied { seen: caller.describe(), notices });
+        }
+        let matched: Vec<_> = self.rules.iter().filter(|rule| caller.is(&rule.grant.to)).collect();
+        if matched.is_empty() {
+            return Err(ShutOut::NoGrant { seen: caller.describe(), notices });
+        }
+        let (mut repos, mut patterns) = (RoaringBitmap::new(), BTreeSet::new());
+        for rule in matched {
+            let Some(globs) = rule.globs(Some(caller)) else {
+                notices.push(format!(
+                    "A grant was not applied: it needs a claim that your token leaves out for its size, or more than \
+                     {MAX_EXPANSIONS} combinations of claims."
+                ));
+                continue;
+            };
+            match &rule.fixed {
+                Some(fixed) => repos |= fixed,
+                None => repos |= rule.select(&globs, all),
+            }
+            patterns.extend(globs.repos);
+        }
+        notices.dedup();
+        let reached = |source: &&String| {
+            patterns.iter().any(|pattern| reaches(pattern, source))
+                || repos.range_cardinality(starting_with(&format!("{source}/"), all)) > 0
+        };
+        let sources = self.sources.iter().filter(reached).cloned().collect();
+        Ok(Granted { repos: Arc::new(repos), sources, notices })
+    }
+
+    /// One for each claim that a rule would read and the issuer left out.
+    fn overflow_notices(&self, caller: &Caller) -> Vec<String> {
+        let rules = self.rules.iter().filter(|rule| caller.may_be(&rule.grant.to));
+        let of_grants = rules.flat_map(|rule| rule.grant.to.claims.keys().chain(rule.claims()));
+        let of_denials = self.access.deny.iter().filter(|who| caller.may_be(who)).flat_map(|who| who.claims.keys());
+        let lost: BTreeSet<_> = of_grants.chain(of_denials).filter(|claim| caller.overflows(claim)).collect();
+        let notice = |claim| {
+            format!(
+                "Your token has an overflow marker in place of its {claim:?} claim, as there are too many values, so \
+                 no grant can use that claim. Have the issuer send only those assigned to this application."
+            )
+        };
+        lost.into_iter().map(notice).collect()
+    }
+}
+
+/// Holding on to the snapshot instead would keep a whole old catalog in memory.
+fn digest_of(served: &Served) -> [u8; 32] {
+    let facts: Vec<_> = served.repos().iter().map(|at| (&at.name, &at.repo.host_id, &at.repo.facts.topics)).collect();
+    digest(&serde_json::to_string(&facts).expect("names are plain data"))
+}
+
+struct Globs {
+    repos: Vec<String>,
+    except: Vec<String>,
+}
+
+impl Rule {
+    fn new(position: usize, grant: &Grant, all: &[ServedRepo]) -> Self {
+        let templates = |patterns: &[String]| patterns.iter().map(|pattern| Template::new(pattern)).collect();
+        let (repos, except) = (templates(&grant.repos), templates(&grant.except));
+        let mut rule = Self { position, grant: grant.clone(), repos, except, fixed: None };
+        if rule.claims().next().is_none() {
+            rule.fixed = rule.globs(None).map(|globs| rule.select(&globs, all));
+        }
+        rule
+    }
+
+    fn claims(&self) -> impl Iterator<Item = &String> {
+        self.repos.iter().chain(&self.except).flat_map(|template| &template.claims)
+    }
+
+    /// `None` if it cannot be known in full, since leaving out a part of `except` would give too much.
+    fn globs(&self, caller: Option<&Caller>) -> Option<Globs> {
+        let expand = |templates: &[Template]| {
+            let values = |claim: &str| caller.map(|caller| caller.values(claim)).unwrap_or_default();
+            Some(templates.iter().map(|template| template.expand(values)).collect::<Option<Vec<_>>>()?.concat())
+        };
+        let mut exceptions = self.except.iter().flat_map(|template| &template.claims);
+        if exceptions.any(|claim| caller.is_some_and(|caller| caller.overflows(claim))) {
+            return None;
+        }
+        Some(Globs { repos: expand(&self.repos)?, except: expand(&self.except)? })
+    }
+
+    fn select(&self, globs: &Globs, all: &[ServedRepo]) -> RoaringBitmap {
+        let union = |globs: &[String]| globs.iter().map(|glob| matching(glob, all)).union();
+        let named = union(&globs.repos) - union(&globs.except);
+        if self.grant.topics.is_empty() {
+            return named;
+        }
+        let wanted = |topic: &String| self.grant.topics.iter().any(|wanted| wanted.eq_ignore_ascii_case(topic));
+        named.iter().filter(|position| all[*position as usize].repo.facts.topics.iter().any(wanted)).collect()
+    }
+
+    fn unmatched(&self, all: &[ServedRepo]) -> Option<Problem> {
+        let field = format!("spec.access.grants[{}]", self.position);
+        if self.fixed.as_ref().is_some_and(RoaringBitmap::is_empty) {
+            return Some(Problem::new(field, format!("the grant of {:?} matches no repository", self.grant.repos)));
+        }
+        let idle = self.repos.iter().position(|template| !template.may_match(all))?;
+        let message = format!("{:?} matches no repository", self.grant.repos[idle]);
+        Some(Problem::new(format!("{field}.repos[{idle}]"), message))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::{Value, json};
+
+    use super::*;
+    use crate::{
+        auth::user,
+        testing::{manifest, served},
+    };
+
+    const NAMES: [&str; 4] = ["git/pay/api", "git/pay/keys", "git/web/app", "vendor/sdk"];
+
+    fn grants(mut access: Value) -> Grants {
+        access["issuers"] = json!([
+            {"name": "sso", "url": "https://sso.example", "audiences": ["a"], "public": access["public"] == true},
+        ]);
+        Grants::new(&manifest(json!({"access": access})).index.spec, &served(&NAMES))
+    }
+
+    fn seen(grants: &Grants, claims: Value) -> Result<Vec<&'static str>, String> {
+        let granted = grants.of(&user(claims), served(&NAMES).repos()).map_err(|shut_out| shut_out.to_string())?;
+        Ok(granted.repos.iter().map(|position| NAMES[position as usize]).collect())
+    }
+
+    #[test]
+    fn a_caller_gets_the_union_and_except_binds_only_its_own_grant() {
+        let grants = grants(json!({"grants": [
+            {"to": {"issuer": "sso"}, "repos": ["git/{claims.groups}/**"], "except": ["**/keys"]},
+            {"to": {"issuer": "sso", "subject": "lead"}, "repos": ["git/pay/keys"]},
+            {"to": {"issuer": "sso", "claims": {"groups": "web"}}, "repos": ["**"], "topics": ["SDK"]},
+        ]}));
+        assert_eq!(seen(&grants, json!({"groups": ["pay"]})).unwrap(), ["git/pay/api"]);
+        assert_eq!(seen(&grants, json!({"groups": "pay", "sub": "lead"})).unwrap(), ["git/pay/api", "git/pay/keys"]);
+        assert_eq!(seen(&grants, json!({"groups": ["web"]})).unwrap(), ["git/web/app", "vendor/sdk"]);
+        assert!(seen(&grants, json!({"groups": ["*", ""]})).unwrap().is_empty());
+        let newcomer = grants.of(&user(json!({"groups": "nothing-yet"})), served(&NAMES).repos()).unwrap();
+        assert_eq!(newcomer.sources, ["git".to_owned()].into());
+    }
+
+    #[test]
+    fn a_bad_grant_gives_nothing_and_holds_back_no_other() {
+        let grants = grants(json!({"public": true, "grants": [
+            {"to": {"issuer": "sso"}, "repos": ["**"]},
+            {"to": {"issuer": "sso", "subject": "ann"}, "repos": ["**"], "except": ["["]},
+            {"to": {"issuer": "sso", "subject": "ann"}, "repos": ["vendor/*", "vendr/*"]},
+            {"to": {"issuer": "sso", "subject": "ann"}, "repos": ["git/*"]},
+        ]}));
+        assert_eq!(seen(&grants, json!({})).unwrap(), ["vendor/sdk"]);
+        let told = seen(&grants, json!({"sub": "bob", "groups": ["ops"]})).unwrap_err();
+        assert!(told.starts_with(r#"No grant matches subject "bob" of issuer "sso", with groups ["ops"]"#), "{told}");
+        let fields: Vec<_> = grants.unmatched.iter().map(|problem| problem.field.as_str()).collect();
+        assert_eq!(fields, ["spec.access.grants[2].repos[1]", "spec.access.grants[3]"]);
+    }
+
+    #[test]
+    fn denials_and_exceptions_fail_closed_when_groups_overflow() {
+        let overflowed = json!({"_claim_names": {"groups": "src1"}});
+        let everything = json!({"to": {"issuer": "sso"}, "repos": ["**"], "except": ["git/{claims.groups}/**"]});
+        let excepting = grants(json!({"grants": [everything]}));
+        assert!(seen(&excepting, overflowed.clone()).unwrap().is_empty());
+
+        let denying = grants(json!({"grants": [everything], "deny": [{"issuer": "sso", "claims": {"groups": "x"}}]}));
+        assert_eq!(seen(&denying, json!({"groups": "y"})).unwrap(), NAMES);
+        assert!(seen(&denying, json!({"groups": "x"})).unwrap_err().contains("access.deny"));
+        assert!(seen(&denying, overflowed).unwrap_err().contains("overflow marker"));
+    }
+}

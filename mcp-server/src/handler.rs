@@ -1,0 +1,115 @@
+//! The MCP methods. A tool call passes the caller's limits, gets its scope, runs, and leaves one audit line.
+
+use std::{
+    sync::Arc,
+    time::{Duration, Instant},
+};
+
+use http::request::Parts;
+use rmcp::{
+    ErrorData, RoleServer, ServerHandler,
+    model::{
+        CallToolRequestParams, CallToolResponse, CallToolResult, ContentBlock, Implementation, JsonObject,
+        ListToolsResult, PaginatedRequestParams, ServerCapabilities, ServerConfig,
+    },
+    service::RequestContext,
+};
+use tokio_util::sync::CancellationToken;
+
+use crate::{
+    Server,
+    auth::Caller,
+    refresh::Refresher,
+    tools::{self, Answer, Call},
+};
+
+/// How long a call waits for a server that has just started to have its indexes loaded.
+const STARTUP_PATIENCE: Duration = Duration::from_secs(10);
+const MAX_AUDITED_BYTES: usize = 4096;
+
+#[derive(Clone)]
+pub struct Handler(pub Arc<Server>);
+
+impl ServerHandler for Handler {
+    fn get_info(&self) -> ServerConfig {
+        ServerConfig::new(ServerCapabilities::builder().enable_tools().build())
+            .with_server_info(Implementation::new("codeindex", env!("CARGO_PKG_VERSION")))
+            .with_instructions(tools::INSTRUCTIONS)
+    }
+
+    /// Cache hints that are left unset become `private`.
+    async fn list_tools(
+        &self,
+        _: Option<PaginatedRequestParams>,
+        _: RequestContext<RoleServer>,
+    ) -> Result<ListToolsResult, ErrorData> {
+        Ok(ListToolsResult::with_all_items(tools::list()))
+    }
+
+    async fn call_tool(
+        &self,
+        request: CallToolRequestParams,
+        context: RequestContext<RoleServer>,
+    ) -> Result<CallToolResponse, ErrorData> {
+        let caller = context.extensions.get::<Parts>().and_then(|parts| parts.extensions.get::<Arc<Caller>>());
+        let caller = caller.ok_or_else(|| ErrorData::internal_error("the call has no verified caller", None))?;
+        let (tool, arguments) = (clipped(&request.name), request.arguments.unwrap_or_default());
+
+        let began = Instant::now();
+        let ended = context.ct.run_until_cancelled(self.call(caller, tool, &arguments, &context.ct)).await;
+        let (outcome, answer) = ended.unwrap_or(("cancelled", None));
+        tracing::info!(
+            target: "audit",
+            caller = %caller.principal,
+            tool,
+            arguments = clipped(&serde_json::to_string(&arguments).unwrap_or_default()),
+            repos = answer.as_ref().map(|answer| answer.repos.join(",")).unwrap_or_default(),
+            outcome,
+            micros = began.elapsed().as_micros() as u64,
+        );
+
+        let answer = answer.ok_or_else(|| ErrorData::invalid_params(format!("there is no tool {tool:?}"), None))?;
+        let content = vec![ContentBlock::text(answer.text)];
+        Ok(if answer.is_error { CallToolResult::error(content) } else { CallToolResult::success(content) }.into())
+    }
+}
+
+impl Handler {
+    /// The outcome for the audit line, and the answer if there is such a tool.
+    async fn call(
+        &self,
+        caller: &Arc<Caller>,
+        tool: &str,
+        arguments: &JsonObject,
+        cancel: &CancellationToken,
+    ) -> (&'static str, Option<Answer>) {
+        let server = &self.0;
+        // A refusal is a tool error, because the model sees those, and an HTTP 403 makes clients sign in again.
+        let refusal = |text: String| Some(Answer { text, is_error: true, repos: Vec::new() });
+        let mut state = server.state();
+        let limits = state.manifest.index.spec.limits;
+        let _permit = match server.limiter.admit(&caller.principal, limits) {
+            Ok(permit) => permit,
+            Err(throttled) => return ("throttled", refusal(throttled.to_string())),
+        };
+        if !state.healthy {
+            let mut states = server.states.clone();
+            drop(tokio::time::timeout(STARTUP_PATIENCE, states.wait_for(|state| state.healthy)).await);
+            state = server.state();
+        }
+        let scope = match state.policy.scope(caller).await {
+            Ok(scope) => scope,
+            Err(shut_out) => return ("denied", refusal(shut_out.to_string())),
+        };
+        let refresher = Refresher::new(server.clone(), caller.clone());
+        let call = Call { scope, searcher: server.searcher.clone(), limits, cancel: cancel.clone(), refresher };
+        match tools::call(tool, arguments, &call).await {
+            Some(answer) if !answer.is_error => ("ok", Some(answer)),
+            failed => ("error", failed),
+        }
+    }
+}
+
+fn clipped(text: &str) -> &str {
+    &text[..text.floor_char_boundary(MAX_AUDITED_BYTES)]
+}

@@ -1,0 +1,241 @@
+//! Follows the manifest, its Secrets, the volume and Zoekt, and publishes what requests and the operator need of them.
+//!
+//! A request takes one immutable [`State`] and keeps it, so it never sees half of a change.
+
+mod admission;
+mod inputs;
+mod readiness;
+mod snapshot;
+
+use std::{
+    sync::Arc,
+    time::{Duration, Instant},
+};
+
+pub use admission::{Admission, Withheld};
+use codeindex_crds::{InboxReport, Manifest, PassReport, Problem, ProgressReport, Report};
+use codeindex_search::Searcher;
+use codeindex_volume::{Progress, Volume};
+use inputs::{CatalogFile, ZoektView};
+use jiff::Timestamp;
+use readiness::Readiness;
+pub use snapshot::{Loaded, Snapshot};
+use tokio::{
+    sync::{Notify, watch},
+    task::{JoinError, spawn_blocking},
+};
+
+use crate::{
+    access::{Gates, Policy},
+    auth::{Authenticator, Keys, TokenValues},
+};
+
+/// How often Secrets are read again, and how late a change is noticed if its event is lost.
+const POLL: Duration = Duration::from_secs(1);
+const POLL_WITHOUT_EVENTS: Duration = Duration::from_millis(100);
+
+#[derive(Clone)]
+pub struct State {
+    pub manifest: Arc<Manifest>,
+    pub authenticator: Arc<Authenticator>,
+    pub policy: Arc<Policy>,
+    /// It can answer calls rightly, even if nothing is indexed yet.
+    pub healthy: bool,
+    /// A pass has run for this spec, and what it published is searchable.
+    pub ready: bool,
+}
+
+/// Each part is made again only when something that it follows from has changed.
+pub struct Follower {
+    volume: Volume,
+    cluster_keys: Option<Arc<Keys>>,
+    catalog: CatalogFile,
+    zoekt: ZoektView,
+    secrets_read_at: Instant,
+    tokens: TokenValues,
+    hook_problems: Vec<Problem>,
+    gates: Gates,
+    admission: Admission,
+    snapshot: Snapshot,
+    readiness: Readiness,
+    state: State,
+    report: Report,
+}
+
+impl Follower {
+    /// Reads files, so it blocks.
+    pub fn new(manifest: Arc<Manifest>, volume: Volume, cluster_keys: Option<Arc<Keys>>) -> Self {
+        let spec = &manifest.index.spec;
+        let (mut catalog, mut gates) = (CatalogFile::default(), Gates::default());
+        catalog.refresh(&volume);
+        gates.follow(&manifest);
+        let tokens = TokenValues::read(&spec.access.tokens, &manifest.secrets);
+        let admission = Admission::new(&manifest.index, &gates);
+        let snapshot = Snapshot::new(&volume, &catalog.catalog, &admission, &Loaded::new(), None, Timestamp::now());
+        let state = State {
+            authenticator: Arc::new(Authenticator::new(&manifest, &tokens, cluster_keys.as_ref(), None)),
+            policy: Arc::new(Policy::new(spec, snapshot.served.clone(), &gates, snapshot.notices.clone(), None)),
+            manifest: manifest.clone(),
+            healthy: false,
+            ready: false,
+        };
+        Self {
+            volume,
+            cluster_keys,
+            catalog,
+            zoekt: ZoektView::default(),
+            secrets_read_at: Instant::now(),
+            tokens,
+            hook_problems: hook_problems(&manifest),
+            gates,
+            admission,
+            snapshot,
+            readiness: Readiness::default(),
+            state,
+            report: Report::default(),
+        }
+    }
+
+    pub fn state(&self) -> Arc<State> {
+        Arc::new(self.state.clone())
+    }
+
+    /// Returns only if a step panicked. The server must then stop, or it would go on honouring revoked grants.
+    pub async fn run(
+        mut self,
+        mut manifests: watch::Receiver<Arc<Manifest>>,
+        searcher: Searcher,
+        states: watch::Sender<Arc<State>>,
+        reports: watch::Sender<Report>,
+    ) -> JoinError {
+        let volume_changed = Arc::new(Notify::new());
+        let watcher = inputs::watch_volume(&self.volume, volume_changed.clone())
+            .inspect_err(|error| tracing::warn!(%error, "cannot watch the volume, so polling it"));
+        let poll = if watcher.is_ok() { POLL } else { POLL_WITHOUT_EVENTS };
+        let (zoekt_sender, mut zoekt) = watch::channel(ZoektView::default());
+        let (awaited, awaited_since) = watch::channel(None);
+        // In a task of its own, since a Zoekt that hangs must not hold back a revocation.
+        let poller = tokio::spawn(inputs::poll_zoekt(searcher, zoekt_sender, awaited_since));
+        let _poller = tokio_util::task::AbortOnDropHandle::new(poller);
+        loop {
+            let (manifest, view) = (manifests.borrow_and_update().clone(), zoekt.borrow_and_update().clone());
+            self = match spawn_blocking(move || self.step(manifest, view)).await {
+                Ok(follower) => follower,
+                Err(panic) => return panic,
+            };
+            self.state.authenticator.keep_keys_fresh();
+            states.send_replace(self.state());
+            publish(&awaited, self.readiness.awaited_since());
+            publish(&reports, self.report.clone());
+            tokio::select! {
+                Ok(()) = manifests.changed() => {}
+                Ok(()) = zoekt.changed() => {}
+                () = volume_changed.notified() => {}
+                () = tokio::time::sleep(poll) => {}
+            }
+        }
+    }
+
+    fn step(mut self, manifest: Arc<Manifest>, zoekt: ZoektView) -> Self {
+        let edited = !Arc::ptr_eq(&manifest, &self.state.manifest);
+        self.state.manifest = manifest.clone();
+        let rules_changed = (edited || self.secrets_read_at.elapsed() >= POLL) && self.follow_rules(edited);
+
+        let now = Timestamp::now();
+        let expired = self.snapshot.expires_at.is_some_and(|at| at <= now);
+        if self.catalog.refresh(&self.volume) || rules_changed || expired || zoekt.loaded != self.zoekt.loaded {
+            let (catalog, earlier) = (&self.catalog.catalog, Some(&self.snapshot));
+            self.snapshot = Snapshot::new(&self.volume, catalog, &self.admission, &zoekt.loaded, earlier, now);
+            let (served, notices) = (self.snapshot.served.clone(), self.snapshot.notices.clone());
+            let policy = Policy::new(&manifest.index.spec, served, &self.gates, notices, Some(&self.state.policy));
+            self.state.policy = Arc::new(policy);
+        }
+        self.zoekt = zoekt;
+        self.readiness.observe(&self.snapshot, &self.zoekt, Instant::now());
+
+        let report = self.make_report();
+        let troubles = |report: &Report| report.problems.iter().chain(&report.warnings).cloned().collect::<Vec<_>>();
+        let known = troubles(&self.report);
+        troubles(&report).iter().filter(|trouble| !known.contains(trouble)).for_each(|new| tracing::warn!("{new}"));
+        self.state.healthy = self.readiness.started;
+        self.state.ready = report.searchable && report.covers(&manifest.index.spec);
+        Self { report, ..self }
+    }
+
+    /// Reads the Secrets again. Returns whether the rules for what is served have changed.
+    fn follow_rules(&mut self, edited: bool) -> bool {
+        let manifest = &self.state.manifest;
+        self.secrets_read_at = Instant::now();
+        self.hook_problems = hook_problems(manifest);
+        let tokens = TokenValues::read(&manifest.index.spec.access.tokens, &manifest.secrets);
+        if edited || tokens != self.tokens {
+            let earlier = Some(&*self.state.authenticator);
+            self.state.authenticator =
+                Arc::new(Authenticator::new(manifest, &tokens, self.cluster_keys.as_ref(), earlier));
+            self.tokens = tokens;
+        }
+        let broken = self.gates.broken.clone();
+        self.gates.follow(manifest);
+        let changed = edited || broken != self.gates.broken;
+        if changed {
+            self.admission = Admission::new(&manifest.index, &self.gates);
+        }
+        changed
+    }
+
+    fn make_report(&self) -> Report {
+        let (index, snapshot) = (&self.state.manifest.index, &self.snapshot);
+        let catalog = Some(&self.catalog.catalog).filter(|catalog| self.admission.owns(catalog));
+        let published_pass = catalog.and_then(|catalog| catalog.pass.as_ref()).map(|pass| PassReport {
+            fingerprint: pass.fingerprint.clone(),
+            finished_at: pass.finished_at,
+            lag_seconds: pass.lag_seconds,
+        });
+        // Whoever waits for a pass expects to find what it indexed.
+        let pass = if self.readiness.settled { published_pass } else { self.report.pass.clone() };
+
+        let waiting = self.volume.inbox().count();
+        let of_volume = self.catalog.error.clone().into_iter().chain(waiting.as_ref().err().map(ToString::to_string));
+        let of_secrets = self.tokens.problems.iter().chain(self.gates.broken.values()).chain(&self.hook_problems);
+        let problems = of_volume.map(|error| Problem::new("spec.storage", error)).chain(of_secrets.cloned());
+
+        let failed_sources =
+            index.spec.sources.iter().filter_map(|source| {
+                Some(Problem::new(&source.name, catalog?.sources.get(&source.name)?.error.as_ref()?))
+            });
+        let failures = failed_sources.chain(self.readiness.overdue.iter().chain(&snapshot.failures).cloned());
+
+        let mut report = Report {
+            generation: index.metadata.generation.unwrap_or_default(),
+            searchable: self.readiness.searchable,
+            pass,
+            progress: Progress::load(&self.volume).map(|Progress { done, total }| ProgressReport { done, total }),
+            repositories: snapshot.counts,
+            last_indexed_at: snapshot.last_indexed_at,
+            problems: problems.take(Report::MAX_LISTED).collect(),
+            warnings: self.state.authenticator.warnings(&index.spec.access),
+            failures: failures.take(Report::MAX_LISTED).collect(),
+            inbox: InboxReport { waiting: waiting.unwrap_or_default() as u32 },
+        };
+        report.warnings.extend(self.gates.warnings(&snapshot.served));
+        // Until a pass has listed what the spec selects, a grant has had nothing to match.
+        if report.covers(&index.spec) {
+            report.warnings.extend(self.state.policy.grants.unmatched.iter().take(Report::MAX_LISTED).cloned());
+        }
+        report.warnings.truncate(Report::MAX_LISTED);
+        report
+    }
+}
+
+fn hook_problems(manifest: &Manifest) -> Vec<Problem> {
+    let problems = manifest.index.spec.sources.iter().enumerate().filter_map(|(position, source)| {
+        let error = manifest.secrets.read(&source.webhook.as_ref()?.secret_ref, "token").err()?;
+        Some(Problem::new(format!("spec.sources[{position}].webhook.secretRef"), error))
+    });
+    problems.collect()
+}
+
+/// Wakes the receivers only if the value is new.
+fn publish<T: PartialEq>(channel: &watch::Sender<T>, value: T) {
+    channel.send_if_modified(|current| std::mem::replace(current, value) != *current);
+}

@@ -1,0 +1,177 @@
+//! Turns the catalog into what is served, moving each repository to its new index once Zoekt has loaded that whole.
+
+use std::{
+    collections::{BTreeMap, HashMap, HashSet},
+    sync::Arc,
+};
+
+use codeindex_crds::{Counts, Problem, Selection};
+use codeindex_volume::{
+    BuildId, Catalog, HiddenBecause, Index, IndexedRef, Repo, RepoNumber, Served, ServedRepo, Volume,
+};
+use jiff::Timestamp;
+
+use super::admission::{Admission, Withheld};
+
+/// How many shards of each build Zoekt has loaded.
+pub type Loaded = HashMap<BuildId, usize>;
+
+pub struct Snapshot {
+    pub served: Arc<Served>,
+    /// By source.
+    pub notices: BTreeMap<String, String>,
+    pub counts: Counts,
+    /// Published builds that Zoekt has yet to load, with the name of their repository.
+    pub awaited: HashMap<BuildId, String>,
+    /// Whether some published repository has no loaded index to fall back on.
+    pub has_gaps: bool,
+    pub last_indexed_at: Option<Timestamp>,
+    /// Repositories whose last sync failed.
+    pub failures: Vec<Problem>,
+    /// When the first of its repositories outlives `maxStale`.
+    pub expires_at: Option<Timestamp>,
+    /// The catalog entries whose indexes are served, before the spec narrowed their refs.
+    loaded_versions: HashMap<RepoNumber, Arc<Repo>>,
+}
+
+impl Snapshot {
+    pub fn new(
+        volume: &Volume,
+        catalog: &Catalog,
+        admission: &Admission,
+        loaded: &Loaded,
+        earlier: Option<&Self>,
+        now: Timestamp,
+    ) -> Self {
+        let (admitted, stale_sources) = admitted(catalog, admission, now);
+        let mut counts = Counts { hidden: (catalog.repos.len() - admitted.len()) as u32, ..Counts::default() };
+        let (mut awaited, mut loaded_versions) = (HashMap::new(), HashMap::new());
+        let (mut repos, mut has_gaps) = (Vec::with_capacity(admitted.len()), false);
+        for (name, (published, selection)) in admitted {
+            let before = earlier.and_then(|earlier| earlier.loaded_versions.get(&published.number));
+            let version = [Some(published), before.filter(|before| is_same_repo(before, published))]
+                .into_iter()
+                .flatten()
+                .find(|version| missing_builds(version, loaded).next().is_none());
+            awaited.extend(missing_builds(published, loaded).map(|build| (build, name.clone())));
+            has_gaps |= version.is_none();
+            loaded_versions.extend(version.filter(|it| it.index.is_some()).map(|it| (it.number, it.clone())));
+
+            let repo = as_served(published, version, selection);
+            match &repo.index {
+                Some(_) => counts.searchable += 1,
+                None if repo.is_empty() => counts.empty += 1,
+                None => counts.pending += 1,
+            }
+            repos.push(ServedRepo { caveat: caveat(published, version).map(str::to_owned), name, repo });
+        }
+        // A repository that could never be fetched is not served, and is the one that most needs reporting.
+        let is_wanted = |repo: &&Arc<Repo>| {
+            let verdict = admission.admit(catalog, repo, now);
+            matches!(verdict, Ok(_) | Err(Withheld::Stale(_) | Withheld::Hidden(HiddenBecause::Denied)))
+        };
+        let failing = catalog.repos.values().filter(|repo| repo.error.is_some()).filter(is_wanted);
+        let failures: Vec<_> =
+            failing.filter_map(|repo| Some(Problem::new(repo.name(), repo.error.as_ref()?))).collect();
+        counts.failing = failures.len() as u32;
+        let oldest_confirmation = repos.iter().filter_map(|served| served.repo.confirmed_at).min();
+        Self {
+            notices: source_notices(catalog, admission, &stale_sources),
+            last_indexed_at: repos.iter().filter_map(|served| Some(served.repo.index.as_ref()?.indexed_at)).max(),
+            expires_at: oldest_confirmation.and_then(|at| at.checked_add(admission.max_stale.duration()).ok()),
+            served: Arc::new(Served::new(volume.clone(), repos, admission.hidden_files.clone())),
+            counts,
+            awaited,
+            has_gaps,
+            failures,
+            loaded_versions,
+        }
+    }
+}
+
+type Admitted<'a> = BTreeMap<String, (&'a Arc<Repo>, &'a Selection)>;
+
+/// The repositories that may be served, by name, and the sources of which nothing is for want of confirmation.
+fn admitted<'a>(catalog: &'a Catalog, admission: &'a Admission, now: Timestamp) -> (Admitted<'a>, HashSet<&'a str>) {
+    let (mut admitted, mut stale) = (Admitted::new(), HashSet::new());
+    for repo in catalog.repos.values() {
+        match admission.admit(catalog, repo, now) {
+            Ok(selection) => {
+                // Between a rename and the next listing, two may have one name. It belongs to the later claim.
+                let holder = admitted.entry(repo.name()).or_insert((repo, selection));
+                if holder.0.confirmed_at <= repo.confirmed_at {
+                    *holder = (repo, selection);
+                }
+            }
+            Err(Withheld::Stale(_)) => {
+                // Judged by the listing, since a notice must not depend on a repository that the caller cannot see.
+                let listed_at = catalog.sources.get(&repo.source).and_then(|source| source.listed_at);
+                let max_stale = admission.max_stale.duration();
+                if listed_at.and_then(|at| at.checked_add(max_stale).ok()).is_some_and(|expiry| expiry <= now) {
+                    stale.insert(repo.source.as_str());
+                }
+            }
+            Err(_) => {}
+        }
+    }
+    (admitted, stale)
+}
+
+/// Numbers start again on a volume that was emptied.
+fn is_same_repo(a: &Repo, b: &Repo) -> bool {
+    (&a.source, &a.origin, &a.host_id) == (&b.source, &b.origin, &b.host_id)
+}
+
+fn missing_builds(repo: &Repo, loaded: &Loaded) -> impl Iterator<Item = BuildId> {
+    let builds = repo.index.iter().flat_map(Index::builds);
+    builds.filter(|build| loaded.get(&build.id).map_or(0, |count| *count) < build.shard_bytes.len()).map(|it| it.id)
+}
+
+/// What is published, with the index of `version` and only the refs that the spec selects.
+fn as_served(published: &Arc<Repo>, version: Option<&Arc<Repo>>, selection: &Selection) -> Arc<Repo> {
+    let selected = |indexed: &IndexedRef| indexed.is_default || selection.admits_ref(&indexed.name);
+    let is_current = version.is_some_and(|version| Arc::ptr_eq(version, published));
+    if is_current && published.index.iter().flat_map(|index| &index.refs).all(selected) {
+        return published.clone();
+    }
+    let mut index = version.and_then(|version| version.index.clone());
+    index.iter_mut().for_each(|index| index.refs.retain(selected));
+    Arc::new(Repo {
+        index: index.filter(|index| !index.refs.is_empty()),
+        checked_at: version.and_then(|version| version.checked_at),
+        ..Repo::clone(published)
+    })
+}
+
+fn caveat(published: &Arc<Repo>, version: Option<&Arc<Repo>>) -> Option<&'static str> {
+    let Some(version) = version else { return Some("its index is not loaded yet, so it cannot be searched.") };
+    match (&published.index, &published.error) {
+        _ if !Arc::ptr_eq(version, published) => Some("a newer index is loading; this is the one before."),
+        (Some(_), Some(_)) => Some("its last sync failed, so it may be out of date."),
+        (None, Some(_)) => Some("its sync failed, so it cannot be searched."),
+        _ => None,
+    }
+}
+
+/// Causes stay in the status: they may name Secrets and other people's repositories.
+fn source_notices(catalog: &Catalog, admission: &Admission, stale: &HashSet<&str>) -> BTreeMap<String, String> {
+    let notice = |(name, selection): (&str, Result<_, _>)| {
+        let state = catalog.sources.get(name).filter(|_| admission.owns(catalog));
+        let (listed, failing) = state.map_or((false, false), |it| (it.listed_at.is_some(), it.error.is_some()));
+        let trouble = match (listed, failing) {
+            _ if selection.is_err() => "is left out until its operator mends its configuration",
+            _ if stale.contains(name) => {
+                "has not been confirmed by its host for too long, so repositories are left out"
+            }
+            (true, true) => "could not be listed at the last sync, so its repositories may be missing or out of date",
+            (false, true) => "cannot be listed, so its repositories are missing",
+            (false, false) => "is waiting for its first sync, so its repositories are missing",
+            (true, false) => return None,
+        };
+        Some((name.to_owned(), format!("Source {name} {trouble}.")))
+    };
+    admission.sources().filter_map(notice).collect()
+}
+
+#[cfg(test)]
+mod tests;

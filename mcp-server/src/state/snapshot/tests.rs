@@ -1,0 +1,122 @@
+use std::time::Duration;
+
+use codeindex_volume::{Build, Hidden, HiddenBecause, IndexStats, SourceState};
+use serde_json::{Value, json};
+
+use super::*;
+use crate::{
+    access::Gates,
+    testing::{manifest, repo},
+};
+
+fn indexed(number: u32, name: &str, build: u32) -> Repo {
+    let named = |name: &str| IndexedRef { name: name.into(), commit: "c".into(), is_default: name.ends_with("main") };
+    let refs = vec![named("refs/heads/main"), named("refs/heads/release")];
+    let base = Build { id: BuildId(build), shard_bytes: vec![1, 1], documents: 1, refs: refs.clone() };
+    let (indexed_at, stats) = (Timestamp::now(), IndexStats::default());
+    let index = Index { refs, base, overlay: None, settings: String::new(), indexed_at, stats };
+    Repo { index: Some(index), checked_at: Timestamp::from_second(build.into()).ok(), ..repo(number, name) }
+}
+
+fn catalog(repos: impl IntoIterator<Item = Repo>) -> Catalog {
+    let mut catalog = Catalog::default();
+    catalog.repos = repos.into_iter().map(|repo| (repo.number, Arc::new(repo))).collect();
+    let listed = SourceState { listed_at: Some(Timestamp::now()), ..SourceState::default() };
+    catalog.sources = ["git", "vendor"].map(|name| (name.to_owned(), listed.clone())).into();
+    catalog
+}
+
+fn snapshot_at(
+    spec: Value,
+    catalog: &Catalog,
+    loaded: &[(u32, usize)],
+    earlier: Option<&Snapshot>,
+    later: u64,
+) -> Snapshot {
+    let manifest = manifest(spec);
+    let mut gates = Gates::default();
+    gates.follow(&manifest);
+    let loaded = loaded.iter().map(|(build, shards)| (BuildId(*build), *shards)).collect();
+    let now = Timestamp::now() + Duration::from_secs(later);
+    Snapshot::new(&Volume::at("unused"), catalog, &Admission::new(&manifest.index, &gates), &loaded, earlier, now)
+}
+
+fn names(snapshot: &Snapshot) -> Vec<&str> {
+    snapshot.served.repos().iter().map(|served| served.name.as_str()).collect()
+}
+
+fn with_git(mut source: Value) -> Value {
+    source["name"] = json!("git");
+    source.as_object_mut().unwrap().entry("gitea").or_insert(json!({"url": "https://git.example"}));
+    let issuers = json!([{"name": "sso", "url": "https://sso.example", "audiences": ["a"]}]);
+    json!({"sources": [source, {"name": "vendor", "gitea": {"url": "https://git.example/"}}], "access": {"issuers": issuers}})
+}
+
+#[test]
+fn the_old_index_serves_until_the_new_one_is_loaded_whole() {
+    let step = |build, loaded: &[_], earlier| {
+        snapshot_at(json!({}), &catalog([indexed(1, "git/a", build)]), loaded, earlier, 0)
+    };
+    let serving = |snapshot: &Snapshot| {
+        let ServedRepo { repo, caveat, .. } = &snapshot.served.repos()[0];
+        let build = repo.index.as_ref().map(|index| index.base.id.0);
+        assert_eq!(repo.checked_at.map(|at| at.as_second() as u32), build);
+        (build, caveat.is_some(), snapshot.awaited.len(), snapshot.has_gaps)
+    };
+    let first = step(10, &[(10, 2)], None);
+    assert_eq!(serving(&first), (Some(10), false, 0, false));
+    let halfway = step(11, &[(10, 2), (11, 1)], Some(&first));
+    assert_eq!(serving(&halfway), (Some(10), true, 1, false));
+    assert_eq!(serving(&step(12, &[(10, 2), (11, 1)], Some(&halfway))), (Some(10), true, 1, false));
+    assert_eq!(serving(&step(11, &[(10, 2), (11, 2)], Some(&halfway))), (Some(11), false, 0, false));
+    assert_eq!(serving(&step(11, &[], Some(&halfway))), (None, true, 1, true));
+
+    let stranger = catalog([Repo { host_id: "another".into(), ..indexed(1, "git/a", 11) }]);
+    assert_eq!(serving(&snapshot_at(json!({}), &stranger, &[(10, 2)], Some(&first), 0)), (None, true, 1, true));
+}
+
+#[test]
+fn a_narrower_or_broken_source_hides_its_repositories_and_no_others() {
+    let catalog = catalog([repo(1, "git/a"), repo(2, "vendor/b")]);
+    let permissions = json!({"secretRef": {"name": "absent"}, "identity": {"issuer": "sso", "matches": "id"}});
+    assert_eq!(names(&snapshot_at(with_git(json!({})), &catalog, &[], None, 0)), ["git/a", "vendor/b"]);
+    for source in [
+        json!({"exclude": ["^a$"]}),
+        json!({"topics": ["b"]}),
+        json!({"include": ["a", "("]}),
+        json!({"gitea": {"url": "https://elsewhere.example"}}),
+        json!({"permissions": permissions}),
+    ] {
+        let snapshot = snapshot_at(with_git(source.clone()), &catalog, &[], None, 0);
+        assert_eq!((names(&snapshot), snapshot.counts.hidden), (vec!["vendor/b"], 1), "{source}");
+    }
+    let bad_files = snapshot_at(json!({"files": {"exclude": ["["]}}), &catalog, &[], None, 0);
+    assert_eq!((names(&bad_files).len(), bad_files.notices.len()), (0, 2));
+}
+
+#[test]
+fn only_selected_refs_are_served() {
+    let catalog = catalog([indexed(1, "git/a", 10)]);
+    let refs = |source| {
+        let snapshot = snapshot_at(with_git(source), &catalog, &[(10, 2)], None, 0);
+        snapshot.served.repos()[0].repo.index.as_ref().unwrap().refs.len()
+    };
+    assert_eq!([refs(json!({"branches": ["rel*"]})), refs(json!({}))], [2, 1]);
+}
+
+#[test]
+fn unconfirmed_unlisted_and_adopted_repositories_are_hidden() {
+    let hidden = Some(Hidden { since: Timestamp::now(), because: HiddenBecause::Unlisted });
+    let mut catalog = catalog([repo(1, "git/a"), Repo { hidden, ..repo(2, "git/b") }]);
+    let after = |catalog: &Catalog, seconds| snapshot_at(json!({"maxStale": "1h"}), catalog, &[], None, seconds);
+
+    let fresh = after(&catalog, 3000);
+    assert_eq!((names(&fresh), fresh.notices.len()), (vec!["git/a"], 0));
+    let confirmed_at = catalog.repos[&RepoNumber(1)].confirmed_at.unwrap();
+    assert_eq!(fresh.expires_at, Some(confirmed_at + Duration::from_secs(3600)));
+    let stale = after(&catalog, 3600);
+    assert!(names(&stale).is_empty() && stale.notices["git"].contains("not been confirmed"));
+
+    catalog.owner = Some("the uid of a deleted CodeIndex".into());
+    assert!(names(&after(&catalog, 0)).is_empty());
+}

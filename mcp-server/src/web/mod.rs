@@ -1,0 +1,88 @@
+//! The routes: MCP, webhooks, sign-in metadata and probes.
+
+mod hooks;
+mod oauth;
+mod site;
+
+use std::sync::Arc;
+
+use axum::{
+    Json, Router,
+    body::Body,
+    extract::{Request, State},
+    response::{IntoResponse, Response},
+    routing::{get, post},
+};
+pub use hooks::HookLimits;
+use http::{HeaderValue, StatusCode, header};
+use rmcp::transport::streamable_http_server::{
+    StreamableHttpServerConfig, StreamableHttpService, session::never::NeverSessionManager,
+};
+use site::Site;
+
+use crate::{Server, auth::Refusal, handler::Handler};
+
+const MAX_CALL_BYTES: usize = 256 << 10;
+
+type Mcp = StreamableHttpService<Handler, NeverSessionManager>;
+
+pub fn routes(server: Arc<Server>) -> Router {
+    // Host and Origin are checked by `Site`, which follows edits of the spec.
+    let config = StreamableHttpServerConfig::default()
+        .with_legacy_session_mode(false)
+        .with_json_response(true)
+        .with_max_request_body_bytes(MAX_CALL_BYTES)
+        .disable_allowed_hosts()
+        .disable_allowed_origins();
+    let handler = Handler(server.clone());
+    let mcp = Arc::new(Mcp::new(move || Ok(handler.clone()), Arc::default(), config));
+    Router::new()
+        .route("/healthz", get(async |State(server): State<Arc<Server>>| probe(server.state().healthy)))
+        .route("/readyz", get(async |State(server): State<Arc<Server>>| probe(server.state().ready)))
+        .route("/hooks/{source}", post(hooks::receive))
+        .route("/hooks/{source}/", post(hooks::receive))
+        .route("/hooks/{source}/{secret}", post(hooks::receive))
+        // The remaining paths depend on `spec.server.url`.
+        .fallback(move |State(server), request| endpoint(server, mcp, request))
+        .with_state(server)
+}
+
+fn probe(passes: bool) -> (StatusCode, &'static str) {
+    if passes { (StatusCode::OK, "ok\n") } else { (StatusCode::SERVICE_UNAVAILABLE, "not yet\n") }
+}
+
+async fn endpoint(server: Arc<Server>, mcp: Arc<Mcp>, mut request: Request) -> Response {
+    let state = server.state();
+    let site = Site { index: &state.manifest.index, listens_on: server.address };
+    let path = request.uri().path();
+    if !site.is_endpoint(path) {
+        let described = path.strip_prefix(oauth::METADATA_PATH).filter(|of| of.is_empty() || site.is_endpoint(of));
+        return match described.and_then(|_| oauth::metadata(&site)) {
+            Some(metadata) => Json(metadata).into_response(),
+            None => (StatusCode::NOT_FOUND, "the MCP endpoint is /mcp\n").into_response(),
+        };
+    }
+    if let Err(stranger) = site.check(request.uri(), request.headers()) {
+        return (StatusCode::FORBIDDEN, format!("{stranger}\n")).into_response();
+    }
+    let authenticated = match oauth::bearer_token(request.headers()) {
+        Ok(token) => state.authenticator.authenticate(token).await,
+        Err(refusal) => Err(refusal),
+    };
+    let caller = match authenticated {
+        Ok(caller) => caller,
+        Err(refusal) => {
+            // Every sign-in starts with a request that has no token.
+            if refusal != Refusal::Missing {
+                tracing::info!(target: "audit", outcome = "unauthenticated", reason = %refusal);
+            }
+            return oauth::refuse(&site, &refusal);
+        }
+    };
+    // Nothing past here needs the token, and rmcp's trace logging prints whole requests.
+    request.headers_mut().remove(header::AUTHORIZATION);
+    request.extensions_mut().insert(caller);
+    let mut response = mcp.handle(request).await.map(Body::new);
+    response.headers_mut().insert(header::CACHE_CONTROL, HeaderValue::from_static("no-store"));
+    response
+}
