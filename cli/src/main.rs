@@ -1,5 +1,6 @@
 //! The `codeindex` command: flags, and the wiring of the other crates.
 
+mod local;
 mod logging;
 mod programs;
 mod search;
@@ -26,6 +27,8 @@ struct Flags {
 
 #[derive(Subcommand)]
 enum Command {
+    /// Sync and serve a CodeIndex without a cluster.
+    Up(local::Flags),
     /// List, fetch and index once, then exit.
     Sync(sync::Flags),
     /// Search a running server. Exits 0 if something matches, 1 if nothing does, 2 on an error.
@@ -56,6 +59,7 @@ async fn run(command: Command) -> Result<ExitCode> {
     match command {
         Command::Sync(flags) => return Ok(sync::run(flags).await),
         Command::Search(flags) => return search::run(flags).await,
+        Command::Up(flags) => local::run(flags).await?,
         Command::Crd => print(&codeindex_crds::crd_yaml())?,
         Command::Setup => programs::setup()?,
         Command::Init { data } => drop(Volume::create(data)?),
