@@ -43,18 +43,21 @@ pub struct Source<'a> {
 pub struct Ctags {
     program: PathBuf,
     deadline: Duration,
+    /// In its sandbox ctags spares itself a temporary file for each request, a third of its time. Not every build has
+    /// one, and not every C library keeps within it.
+    sandboxed: bool,
     process: Option<Process>,
 }
 
 impl Ctags {
     /// The process starts on first use, and gets `deadline` for each file.
     pub fn new(program: PathBuf, deadline: Duration) -> Self {
-        Self { program, deadline, process: None }
+        Self { program, deadline, sandboxed: true, process: None }
     }
 
     /// Text that changes whenever the same file could give other symbols.
     pub fn version(&mut self) -> Result<String, CtagsError> {
-        Ok(format!("{}{}", self.running()?.banner, options::arguments().join("\n")))
+        Ok(format!("{}{}", self.running()?.banner, options::arguments(false).join("\n")))
     }
 
     /// The symbols of each file in turn; `None` for one that ctags failed on.
@@ -68,8 +71,9 @@ impl Ctags {
         while found.len() < files.len() {
             let rest = &files[found.len()..];
             if let Err(interruption) = stream(self.running()?, rest, deadline, cancelled, &mut found) {
-                self.process = None;
+                let too_confined = self.process.take().is_some_and(|mut process| process.answers.was_too_confined());
                 match interruption {
+                    Interruption::Failed if too_confined && self.sandboxed => self.sandboxed = false,
                     Interruption::Failed => found.push(None),
                     Interruption::Cancelled => return Err(CtagsError::Cancelled),
                 }
@@ -80,7 +84,14 @@ impl Ctags {
 
     fn running(&mut self) -> Result<&mut Process, CtagsError> {
         let alive = self.process.take().and_then(|mut process| process.answers.is_running().then_some(process));
-        Ok(self.process.insert(alive.map_or_else(|| Process::start(&self.program), Ok)?))
+        let process = match alive.map_or_else(|| Process::start(&self.program, self.sandboxed), Ok) {
+            Err(CtagsError::Unsuitable { .. }) if self.sandboxed => {
+                self.sandboxed = false;
+                Process::start(&self.program, false)
+            }
+            started => started,
+        };
+        Ok(self.process.insert(process?))
     }
 }
 

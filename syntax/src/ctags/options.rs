@@ -130,13 +130,13 @@ const PATTERNS: &[Patterns] = &[
 ];
 
 /// The arguments that make ctags answer requests on its standard input, a line for each tag.
-pub(super) fn arguments() -> Vec<String> {
+pub(super) fn arguments(sandboxed: bool) -> Vec<String> {
     let mut arguments = Vec::from(
         [
             // These two work only in this place: they keep ctags from reading any option file.
             "--quiet",
             "--options=NONE",
-            "--_interactive=default",
+            if sandboxed { "--_interactive=sandbox" } else { "--_interactive=default" },
             "--sort=no",
             // About twice as fast as JSON.
             "--output-format=xref",

@@ -2,11 +2,17 @@
 
 use std::{
     io::{self, BufRead, BufReader, BufWriter, ErrorKind, Write},
-    os::{fd::OwnedFd, unix::net::UnixStream, unix::process::CommandExt},
+    os::{
+        fd::OwnedFd,
+        unix::net::UnixStream,
+        unix::process::{CommandExt, ExitStatusExt},
+    },
     path::Path,
     process::{Child, ChildStdin, Command, Stdio},
     time::{Duration, Instant},
 };
+
+use rustix::process::Signal;
 
 use super::{CtagsError, options};
 
@@ -40,9 +46,9 @@ pub(super) enum Interruption {
 }
 
 impl Process {
-    pub fn start(program: &Path) -> Result<Self, CtagsError> {
+    pub fn start(program: &Path, sandboxed: bool) -> Result<Self, CtagsError> {
         let failed = |source| CtagsError::Start { program: program.into(), source };
-        let (requests, mut answers) = spawn(program).map_err(failed)?;
+        let (requests, mut answers) = spawn(program, sandboxed).map_err(failed)?;
         let Ok((_, banner)) = answers.read_through(br#"{"_type": "program""#, START_DEADLINE, &|| false) else {
             let said = String::from_utf8_lossy(&answers.lines).lines().last().unwrap_or("nothing").into();
             return Err(CtagsError::Unsuitable { program: program.into(), said });
@@ -51,11 +57,11 @@ impl Process {
     }
 }
 
-fn spawn(program: &Path) -> io::Result<(BufWriter<ChildStdin>, Answers)> {
+fn spawn(program: &Path, sandboxed: bool) -> io::Result<(BufWriter<ChildStdin>, Answers)> {
     let (ours, theirs) = UnixStream::pair()?;
     ours.set_read_timeout(Some(POLL))?;
     let mut child = Command::new(program)
-        .args(options::arguments())
+        .args(options::arguments(sandboxed))
         // It parses other people's files, so it gets none of our secrets; and no locale sways its patterns.
         .env_clear()
         .envs(["PATH", "LD_LIBRARY_PATH", "TMPDIR"].iter().filter_map(|name| Some((name, std::env::var_os(name)?))))
@@ -96,6 +102,11 @@ impl Answers {
 
     pub fn is_running(&mut self) -> bool {
         matches!(self.child.try_wait(), Ok(None))
+    }
+
+    /// Whether it was ended for a system call that its sandbox does not allow.
+    pub fn was_too_confined(&mut self) -> bool {
+        matches!(self.child.try_wait(), Ok(Some(status)) if status.signal() == Some(Signal::SYS.as_raw()))
     }
 
     pub fn kill(&mut self) {

@@ -117,6 +117,16 @@ fn a_hang_or_crash_costs_one_file_its_symbols() {
 }
 
 #[test]
+fn a_sandbox_that_is_missing_or_too_tight_costs_nothing() {
+    for in_sandbox in ["exit 1", r#"echo '{"_type": "program"}'; read -r request; kill -SYS $$"#] {
+        let folder = tempfile::tempdir().unwrap();
+        let body = format!("case $3 in *=sandbox) {in_sandbox} ;; esac{MOODY}");
+        let mut ctags = Ctags::new(script(folder.path(), &body), FILE_DEADLINE);
+        assert_eq!(describe(&mut ctags, &[("a", "one\n")]), [Some("word one".into())]);
+    }
+}
+
+#[test]
 fn cancelling_does_not_wait_for_the_deadline() {
     let folder = tempfile::tempdir().unwrap();
     let mut ctags = Ctags::new(script(folder.path(), MOODY), Duration::from_secs(600));

@@ -5,7 +5,11 @@ mod category;
 use std::{collections::HashMap, sync::LazyLock};
 
 pub use category::Category;
-use linguist::{DetectedLanguage, definitions::LANGUAGES};
+use linguist::{
+    DetectedLanguage,
+    definitions::{HEURISTICS, LANGUAGES},
+};
+use regex::bytes::{Regex, RegexBuilder};
 
 /// Content decides only between a few candidates, and the start of a file does that as well as the whole.
 const SAMPLE_BYTES: usize = 4096;
@@ -111,7 +115,11 @@ pub fn detect(path: &str, content: &[u8]) -> Option<&'static str> {
     if let [only] = candidates[..] {
         return Some(only);
     }
-    let sample = String::from_utf8_lossy(&content[..content.len().min(SAMPLE_BYTES)]);
+    let sample = &content[..content.len().min(SAMPLE_BYTES)];
+    if name.ends_with(".h") {
+        return Some(of_header(sample));
+    }
+    let sample = String::from_utf8_lossy(sample);
     if let Some(language) = by_shebang(&sample) {
         return Some(language);
     }
@@ -173,6 +181,22 @@ fn candidates_by_name(name: &str) -> Vec<&'static str> {
 
 fn likeliest(candidates: &[&'static str]) -> Option<&'static str> {
     LIKELIEST.iter().find(|language| candidates.contains(language)).or(candidates.first()).copied()
+}
+
+/// Linguist's own rule, without its backtracking: headers are half the files of a C project.
+fn of_header(sample: &[u8]) -> &'static str {
+    static DIALECTS: LazyLock<[(&str, Regex); 2]> = LazyLock::new(|| {
+        [("Objective-C", "objectivec"), ("C++", "cpp")]
+            .map(|(language, rule)| (language, any_of(&HEURISTICS.named_patterns[rule])))
+    });
+    DIALECTS.iter().find(|(_, signs)| signs.is_match(sample)).map_or("C", |(language, _)| language)
+}
+
+/// One automaton for all the patterns, where Linguist would try each in turn.
+fn any_of(patterns: &[impl AsRef<str>]) -> Regex {
+    let alternatives: Vec<_> = patterns.iter().map(|pattern| format!("(?:{})", pattern.as_ref())).collect();
+    let regex = RegexBuilder::new(&alternatives.join("|")).unicode(false).multi_line(true).build();
+    regex.expect("the built-in patterns are valid")
 }
 
 fn by_shebang(sample: &str) -> Option<&'static str> {

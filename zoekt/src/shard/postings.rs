@@ -64,23 +64,31 @@ impl Postings {
         });
     }
 
+    /// Each step is a loop of its own: short loops overlap their cache misses, and the second becomes vector code.
     fn append(&mut self, numbers: &[u32], first_position: u32) {
+        let (mut varints, mut lengths) = ([0; BLOCK], [0; BLOCK]);
+        let varints = &mut varints[..numbers.len()];
+        let lists = &mut self.lists[..];
+        for ((number, position), delta) in numbers.iter().zip(first_position..).zip(&mut *varints) {
+            *delta = position - std::mem::replace(&mut lists[*number as usize].last_position, position);
+        }
+        for (delta, length) in varints.iter_mut().zip(&mut lengths) {
+            (*delta, *length) = varint(*delta);
+        }
         // Room for every trigram to need a new chunk, so that the loop never moves the arena.
         let needed = self.arena_used as usize + numbers.len() * LARGEST_CHUNK_BYTES as usize;
         if self.arena.len() < needed {
             self.arena.resize(needed, 0);
         }
-        let (lists, arena) = (&mut self.lists[..], &mut self.arena[..]);
-        for (number, position) in numbers.iter().zip(first_position..) {
+        let arena = &mut self.arena[..];
+        for ((number, varint), length) in numbers.iter().zip(&*varints).zip(&lengths) {
             let list = &mut lists[*number as usize];
             if list.at + VARINT_BYTES > list.end {
                 list.grow(&mut self.chunks, &mut self.arena_used);
             }
-            let (bytes, length) = varint(position - list.last_position);
             let at = list.at as usize;
-            arena[at..at + VARINT_BYTES as usize].copy_from_slice(&bytes);
+            arena[at..at + VARINT_BYTES as usize].copy_from_slice(&varint.to_le_bytes());
             list.at += length;
-            list.last_position = position;
         }
     }
 
@@ -104,7 +112,7 @@ impl Postings {
 impl List {
     #[cold]
     fn grow(&mut self, chunks: &mut Vec<Chunk>, arena_used: &mut u32) {
-        let size = (2 * (self.end - chunks[self.chunk as usize].start)).clamp(FIRST_CHUNK_BYTES, LARGEST_CHUNK_BYTES);
+        let size = (4 * (self.end - chunks[self.chunk as usize].start)).clamp(FIRST_CHUNK_BYTES, LARGEST_CHUNK_BYTES);
         chunks.push(Chunk { start: *arena_used, previous: self.chunk, previous_end: self.at });
         (self.chunk, self.at, self.end) = (chunks.len() as u32 - 1, *arena_used, *arena_used + size);
         *arena_used += size;
@@ -113,11 +121,10 @@ impl List {
 
 /// A value below 2²⁸ as a varint, and its length, without a branch: lengths are too irregular to predict.
 #[inline]
-fn varint(value: u32) -> ([u8; 4], u32) {
+fn varint(value: u32) -> (u32, u32) {
     let spread = value & 0x7f | (value & 0x3f80) << 1 | (value & 0x1f_c000) << 2 | (value & 0xfe0_0000) << 3;
-    let more_bytes = (spread | 1).ilog2() / 8;
-    let continuation = 0x80_8080 >> (24 - 8 * more_bytes);
-    ((spread | continuation).to_le_bytes(), more_bytes + 1)
+    let [second, third, fourth] = [7, 14, 21].map(|bits| u32::from(value >> bits != 0));
+    (spread | second << 7 | third << 15 | fourth << 23, 1 + second + third + fourth)
 }
 
 #[cfg(test)]
@@ -130,7 +137,7 @@ mod tests {
             let mut expected = Vec::new();
             push_varint(&mut expected, value);
             let (bytes, length) = varint(value);
-            assert_eq!(bytes[..length as usize], expected, "{value}");
+            assert_eq!(bytes.to_le_bytes()[..length as usize], expected, "{value}");
         }
     }
 }
