@@ -1,5 +1,7 @@
 //! Measures each target beside its peer, and prints a Markdown table. `make bench` runs it on a release build.
 
+mod index;
+
 use std::process::ExitCode;
 
 use anyhow::Result;
@@ -9,7 +11,7 @@ use codeindex_e2e::table::Table;
 
 type Suite = fn(&mut Table) -> Result<()>;
 
-const SUITES: &[(&str, Suite)] = &[];
+const SUITES: &[(&str, Suite)] = &[("index", index::run)];
 
 #[derive(Parser)]
 struct Flags {

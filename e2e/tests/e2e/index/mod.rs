@@ -4,6 +4,7 @@ mod differential;
 mod failures;
 mod files;
 mod overlay;
+mod served;
 
 use std::{
     collections::BTreeSet,
