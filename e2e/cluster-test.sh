@@ -17,12 +17,13 @@ if [[ ! -v CODEINDEX_TEST_KUBECONFIG ]] && ((EUID != 0)); then
   exit 0
 fi
 
+# The test bed has no network, so everything is fetched and built first.
+scripts/tools.sh zoekt ctags gitea kubernetes kstatus mcp_python
+cargo fetch --locked --quiet
 PATH=$(scripts/tools.sh --bin):$PATH
 if [[ ${1:-} == -- ]]; then
   command=("${@:2}")
 else
-  scripts/tools.sh zoekt ctags gitea kubernetes kstatus mcp_client
-  # The test bed has no network, so everything is built first.
   built=$(cargo build --locked --workspace --all-targets --message-format json-render-diagnostics)
   executable() { jq -r "select(.executable and $1).executable" <<<"$built"; }
   CODEINDEX_BIN=$(executable '.target.name == "codeindex" and (.profile.test | not)')

@@ -191,7 +191,7 @@ impl Gitea {
     /// Creates the private repository `owner/name` as a copy of a local one. Much faster than a push, which starts
     /// Gitea's hooks three times.
     pub fn import_repo(&self, path: &str, local: &Path) -> Result<()> {
-        let bare = self.home.path().join("repositories").join(format!("{}.git", path.to_lowercase()));
+        let bare = self.folder_of(path);
         output(git().args(["clone", "--quiet", "--bare", "--no-hardlinks"]).arg(local).arg(&bare))?;
         if is_root() {
             let owner = format!("{NOBODY}:{NOBODY}");
@@ -199,6 +199,11 @@ impl Gitea {
             chown(bare.parent().context("find the owner's folder")?, Some(NOBODY), Some(NOBODY))?;
         }
         self.api(Method::POST, &format!("/admin/unadopted/{path}"), Value::Null).map(drop)
+    }
+
+    /// Where Gitea keeps the bare repository `owner/name`.
+    pub fn folder_of(&self, path: &str) -> PathBuf {
+        self.home.path().join("repositories").join(format!("{}.git", path.to_lowercase()))
     }
 
     /// Changes a repository's settings, such as `{"name": "new"}`, `{"archived": true}` or `{"private": false}`.

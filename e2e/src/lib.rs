@@ -1,6 +1,7 @@
 //! What scenarios and benchmarks are made of: real servers, stand-ins for those that cannot run here, and ways to
 //! drive the `codeindex` binary as its users do.
 
+pub mod cluster;
 pub mod corpus;
 pub mod gitea;
 pub mod local;
