@@ -1,5 +1,6 @@
 //! The `codeindex` command: flags, and the wiring of the other crates.
 
+mod cluster;
 mod local;
 mod logging;
 mod programs;
@@ -33,6 +34,10 @@ enum Command {
     Sync(sync::Flags),
     /// Search a running server. Exits 0 if something matches, 1 if nothing does, 2 on an error.
     Search(search::Flags),
+    /// Reconcile a cluster's CodeIndexes. The chart runs this.
+    Operator(cluster::OperatorFlags),
+    /// Serve one CodeIndex from a pod. The operator runs this.
+    Serve(cluster::ServeFlags),
     /// Print the CustomResourceDefinition.
     Crd,
     /// Install Zoekt and Universal Ctags, where they are missing.
@@ -60,6 +65,8 @@ async fn run(command: Command) -> Result<ExitCode> {
         Command::Sync(flags) => return Ok(sync::run(flags).await),
         Command::Search(flags) => return search::run(flags).await,
         Command::Up(flags) => local::run(flags).await?,
+        Command::Operator(flags) => cluster::operator(flags).await?,
+        Command::Serve(flags) => cluster::serve(flags).await?,
         Command::Crd => print(&codeindex_crds::crd_yaml())?,
         Command::Setup => programs::setup()?,
         Command::Init { data } => drop(Volume::create(data)?),

@@ -2,6 +2,6 @@
 
 #![allow(clippy::unwrap_used, reason = "a panic is how a test fails")]
 
-mod hosts;
 mod cluster;
+mod hosts;
 mod index;

@@ -64,11 +64,7 @@ impl Cell<'_> {
         mounts.push(read_only_mount("data", DATA));
         mounts.push(json!({"name": "data", "mountPath": format!("{DATA}/inbox"), "subPath": "inbox"}));
         let (report, listen) = (format!("--report={}", self.name), format!("--listen=0.0.0.0:{PORT}"));
-        let command = ["codeindex", "serve", &report, &listen, &format!("--zoekt={ZOEKT_ADDRESS}")];
-        let probe = |path: &str, period: u32| {
-            let request = json!({"path": path, "port": "http"});
-            json!({"httpGet": request, "periodSeconds": period, "timeoutSeconds": 5, "failureThreshold": 6})
-        };
+        let command = ["codeindex", "serve", &report, &listen];
         let mut container = self.container(SERVER_CONTAINER, &command, &SERVER_REQUESTS, mounts);
         // Variables rather than flags, so that `kubectl exec … codeindex explain` finds them too.
         container["env"] = json!([
@@ -76,11 +72,15 @@ impl Cell<'_> {
             {"name": "CODEINDEX_NAMESPACE", "value": self.index.namespace()},
             {"name": "CODEINDEX_DATA", "value": DATA},
             {"name": "CODEINDEX_SECRETS", "value": SECRETS},
+            {"name": "CODEINDEX_ZOEKT", "value": ZOEKT_ADDRESS},
             {"name": "CODEINDEX_POD", "valueFrom": {"fieldRef": {"fieldPath": "metadata.name"}}},
         ]);
         container["ports"] = json!([{"name": "http", "containerPort": PORT}]);
-        container["readinessProbe"] = probe("/readyz", 1);
-        container["livenessProbe"] = probe("/healthz", 10);
+        // Not /readyz: that waits for a pass after each edit of the sources, and would take the Service down meanwhile.
+        let loaded = json!({"path": "/healthz", "port": "http"});
+        container["readinessProbe"] =
+            json!({"httpGet": loaded, "periodSeconds": 1, "timeoutSeconds": 5, "failureThreshold": 10});
+        container["livenessProbe"] = json!({"tcpSocket": {"port": "http"}, "timeoutSeconds": 5, "failureThreshold": 6});
         // Requests keep arriving until every node has heard that the pod is going.
         container["lifecycle"] = json!({"preStop": {"sleep": {"seconds": 3}}});
         container

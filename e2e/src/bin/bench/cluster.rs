@@ -81,7 +81,9 @@ fn memory(table: &mut Table) -> Result<()> {
 /// Of the process whose command line has `command`. The test bed's `/proc` shows only its own.
 fn resident_megabytes(command: &str) -> Result<f64> {
     let mut processes = fs::read_dir("/proc")?.flatten().map(|entry| entry.path());
-    let runs_it = |process: &std::path::PathBuf| fs::read_to_string(process.join("cmdline")).is_ok_and(|line| line.contains(command));
+    let runs_it = |process: &std::path::PathBuf| {
+        fs::read_to_string(process.join("cmdline")).is_ok_and(|line| line.contains(command))
+    };
     let status = fs::read_to_string(processes.find(runs_it).context("no such process")?.join("status"))?;
     let kibibytes = status.lines().find_map(|line| line.strip_prefix("VmRSS:")?.split_whitespace().next());
     Ok(kibibytes.context("no VmRSS")?.parse::<f64>()? * 1024.0 / 1e6)
@@ -102,7 +104,8 @@ impl Busy<'_> {
         fs::write(folder.join("main.new"), format!("{}\n", self.commits[version]))?;
         fs::rename(folder.join("main.new"), folder.join("refs/heads/main"))?;
         let body = json!({"ref": "refs/heads/main", "repository": self.on_host}).to_string();
-        let signature = hex::encode(hmac::sign(&hmac::Key::new(hmac::HMAC_SHA256, HOOK_SECRET.as_bytes()), body.as_bytes()));
+        let signature =
+            hex::encode(hmac::sign(&hmac::Key::new(hmac::HMAC_SHA256, HOOK_SECRET.as_bytes()), body.as_bytes()));
         let request = endpoint.http.post(format!("{}/hooks/git", endpoint.base)).header("X-Gitea-Event", "push");
         request.header("X-Gitea-Signature", signature).body(body).send()?.error_for_status()?;
         Ok(())

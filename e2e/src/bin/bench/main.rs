@@ -1,5 +1,6 @@
 //! Measures each target beside its peer, and prints a Markdown table. `make bench` runs it on a release build.
 
+mod cluster;
 mod index;
 
 use std::process::ExitCode;
@@ -11,7 +12,7 @@ use codeindex_e2e::table::Table;
 
 type Suite = fn(&mut Table) -> Result<()>;
 
-const SUITES: &[(&str, Suite)] = &[("index", index::run)];
+const SUITES: &[(&str, Suite)] = &[("index", index::run), ("cluster", cluster::run)];
 
 #[derive(Parser)]
 struct Flags {

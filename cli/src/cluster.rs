@@ -1,0 +1,79 @@
+//! `codeindex operator` and `codeindex serve`, the two pods that keep running.
+
+use std::{net::SocketAddr, path::PathBuf, sync::Arc};
+
+use anyhow::{Context, Result};
+use codeindex_crds::Report;
+use codeindex_mcp_server::{ClusterKeys, Wiring};
+use codeindex_operator::{Options, cell::Cluster};
+use codeindex_volume::Volume;
+use tokio::{net::TcpListener, sync::watch};
+
+use crate::signals;
+
+#[derive(clap::Args)]
+pub struct OperatorFlags {
+    /// The image of search pods and sync Jobs.
+    #[arg(long)]
+    image: String,
+    #[arg(long, default_value = "IfNotPresent", value_parser = ["Always", "IfNotPresent", "Never"])]
+    image_pull_policy: String,
+    /// Reconcile this namespace only.
+    #[arg(long)]
+    namespace: Option<String>,
+}
+
+#[derive(clap::Args)]
+pub struct ServeFlags {
+    /// The name of the CodeIndex.
+    #[arg(long, env = "CODEINDEX_INDEX")]
+    index: String,
+    #[arg(long, env = "CODEINDEX_NAMESPACE")]
+    namespace: String,
+    /// The ConfigMap to report to.
+    #[arg(long, value_name = "CONFIGMAP")]
+    report: String,
+    /// The name of this pod, which is its key in that ConfigMap.
+    #[arg(long, env = "CODEINDEX_POD")]
+    pod: String,
+    /// The volume.
+    #[arg(long, env = "CODEINDEX_DATA", value_name = "DIR")]
+    data: PathBuf,
+    /// Secrets are read from DIR/<name>/<key>.
+    #[arg(long, env = "CODEINDEX_SECRETS", value_name = "DIR")]
+    secrets: PathBuf,
+    #[arg(long, value_name = "ADDR")]
+    listen: SocketAddr,
+    /// Where zoekt-webserver listens.
+    #[arg(long, env = "CODEINDEX_ZOEKT", value_name = "ADDR")]
+    zoekt: SocketAddr,
+}
+
+pub async fn operator(OperatorFlags { image, image_pull_policy, namespace }: OperatorFlags) -> Result<()> {
+    Ok(codeindex_operator::run(Options { image, image_pull_policy, namespace }).await?)
+}
+
+pub async fn serve(flags: ServeFlags) -> Result<()> {
+    let shutdown = signals::shutdown()?;
+    let cluster = Cluster::connect(&flags.namespace).await?;
+    let Some(manifest) = shutdown.run_until_cancelled(cluster.follow(&flags.index, flags.secrets)).await else {
+        return Ok(());
+    };
+    let listener =
+        TcpListener::bind(flags.listen).await.with_context(|| format!("cannot listen on {}", flags.listen))?;
+    let (report, reports) = watch::channel(Report::default());
+    tokio::spawn(cluster.clone().publish(flags.report, flags.pod, reports));
+    let (volume, cluster_keys) = (Volume::at(flags.data), Some(token_keys(cluster)));
+    let wiring = Wiring { manifest: manifest?, volume, zoekt: flags.zoekt, listener, report, cluster_keys, shutdown };
+    Ok(codeindex_mcp_server::serve(wiring).await?)
+}
+
+fn token_keys(cluster: Cluster) -> ClusterKeys {
+    Arc::new(move || {
+        let cluster = cluster.clone();
+        Box::pin(async move {
+            let keys = cluster.token_keys().await.map_err(|error| error.to_string())?;
+            Ok((keys.issuer, keys.jwks))
+        })
+    })
+}
