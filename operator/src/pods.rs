@@ -64,7 +64,9 @@ pub fn describe_exit(exit: &ContainerStateTerminated) -> String {
 
 pub fn why_stuck(pod: &Pod) -> Option<String> {
     let name = pod.name_any();
-    if let Some(scheduled) = condition(pod, "PodScheduled").filter(|scheduled| scheduled.status == "False") {
+    // Other reasons pass by themselves, such as two pods binding one claim at once.
+    let is_refusal = |scheduled: &&PodCondition| scheduled.reason.as_deref() == Some("Unschedulable");
+    if let Some(scheduled) = condition(pod, "PodScheduled").filter(is_refusal) {
         return Some(format!("pod {name} cannot be scheduled: {}", scheduled.message.as_deref().unwrap_or_default()));
     }
     containers(pod).find_map(|container| {

@@ -107,7 +107,7 @@ fn what_only_an_edit_can_mend_is_stalled() {
 #[test]
 fn stuck_pods_and_missing_secrets_are_named() {
     let waiting = "Ready=False Reconciling=True Synced=True";
-    let unschedulable = json!({"conditions": [{"type": "PodScheduled", "status": "False", "message": "no room"}]});
+    let unschedulable = json!({"conditions": [{"type": "PodScheduled", "status": "False", "reason": "Unschedulable", "message": "no room"}]});
     let expected = format!("{waiting} PodStuck: pod server cannot be scheduled: no room");
     check(World::ready(), |world| world.server_pod("server", unschedulable), READY, &expected);
 
