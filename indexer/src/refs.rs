@@ -23,6 +23,8 @@ pub fn select(advertised: Advertised, selection: &Selection) -> Vec<Tip> {
     let head = head.unwrap_or_else(|| "HEAD".to_owned());
     let mut tips: Vec<_> = refs
         .into_iter()
+        // A host lists only the refs that were asked for, so the default branch may be there only as HEAD.
+        .map(|(name, object)| (if name == "HEAD" { head.clone() } else { name }, object))
         .map(|(name, object)| Tip { is_default: name == head, name, object })
         .filter(|tip| (tip.is_default || selection.admits_ref(&tip.name)) && is_object_id(&tip.object))
         .collect();
