@@ -1,10 +1,10 @@
 //! Reading a paged list to its end: complete, or an error.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 
 use serde::de::DeserializeOwned;
 
-use super::{Call, Caller};
+use super::{Call, Caller, concurrently};
 use crate::error::{Error, Result};
 use crate::http::Answer;
 
@@ -21,14 +21,18 @@ pub(crate) struct Page<T> {
 impl<T> Page<T> {
     /// A page whose successor is named by the `Link` header.
     pub fn linked(answer: &Answer, items: Vec<T>) -> Self {
-        let links = answer.headers.get_all("link").iter().filter_map(|value| value.to_str().ok());
-        let next = links.flat_map(|value| value.split('<')).find_map(|link| {
-            let (url, parameters) = link.split_once('>')?;
-            let relations = parameters.split(';').find_map(|parameter| parameter.trim().strip_prefix("rel="))?;
-            relations.split(['"', ' ', ',']).any(|relation| relation == "next").then(|| query_of(url))
-        });
-        Self { items, next }
+        Self { items, next: link(answer, "next") }
     }
+}
+
+/// The query string of the `Link` header's entry with this relation.
+fn link(answer: &Answer, relation: &str) -> Option<String> {
+    let links = answer.headers.get_all("link").iter().filter_map(|value| value.to_str().ok());
+    links.flat_map(|value| value.split('<')).find_map(|link| {
+        let (url, parameters) = link.split_once('>')?;
+        let relations = parameters.split(';').find_map(|parameter| parameter.trim().strip_prefix("rel="))?;
+        relations.split(['"', ' ', ',']).any(|name| name == relation).then(|| query_of(url))
+    })
 }
 
 /// A page that is a bare JSON array with a `Link` header.
@@ -61,8 +65,12 @@ pub(crate) async fn if_present<T>(
     let path = first.route.split('?').next().unwrap_or_default();
     'restart: for _ in 0..=MAX_RESTARTS {
         let (mut items, mut seen, mut total, mut call) = (Vec::new(), HashSet::new(), None, first.clone());
+        let mut ahead = HashMap::new();
         loop {
-            let answer = caller.call(call.clone()).await?;
+            let answer = match ahead.remove(&call.route) {
+                Some(answer) => answer,
+                None => caller.call(call.clone()).await?,
+            };
             let missing = seen.is_empty() && answer.status == http::StatusCode::NOT_FOUND;
             let answer = match answer.success() {
                 Err(error) if missing => return Ok(Err(Missing(error))),
@@ -76,6 +84,12 @@ pub(crate) async fn if_present<T>(
             let page = read(&answer)?;
             items.extend(page.items);
             let Some(next) = page.next else { return Ok(Ok(items)) };
+            if seen.is_empty() {
+                let routes: Vec<_> = later_pages(&answer).iter().map(|query| format!("{path}?{query}")).collect();
+                let calls = routes.iter().map(|route| caller.call(Call { route: route.clone(), ..first.clone() }));
+                let answers = concurrently(calls.collect()).await?;
+                ahead = routes.into_iter().zip(answers).collect();
+            }
             call.route = format!("{path}?{next}");
             if !seen.insert(next) || seen.len() > MAX_PAGES {
                 return Err(Error::other(format!("the pages of {path} do not end")));
@@ -83,6 +97,19 @@ pub(crate) async fn if_present<T>(
         }
     }
     Err(Error::other(format!("{path} kept shrinking while it was read")))
+}
+
+/// The queries of the pages after a first one, where they can be asked for at once: the host numbers them, names the
+/// last, and states a total that would give away a shift between them. Gitea's pages are small and slow.
+fn later_pages(first: &Answer) -> Vec<String> {
+    let last = link(first, "last").filter(|_| total_of(first).is_some()).unwrap_or_default();
+    let count = last.split('&').find_map(|pair| pair.strip_prefix("page=")?.parse().ok()).unwrap_or(0);
+    let with_page = |number: usize| {
+        let pairs =
+            last.split('&').map(|pair| if pair.starts_with("page=") { format!("page={number}") } else { pair.into() });
+        pairs.collect::<Vec<_>>().join("&")
+    };
+    (2..=count.min(MAX_PAGES)).map(with_page).collect()
 }
 
 fn total_of(answer: &Answer) -> Option<u64> {
@@ -115,7 +142,7 @@ mod tests {
     }
 
     fn page(body: &str, total: &str, next: u32) -> Answer {
-        let link = format!(r#"<https://x.example/?page=9>; rel="last",<https://x.example/y?page={next}>; rel="next""#);
+        let link = format!(r#"<https://x.example/?page=1>; rel="first",<https://x.example/y?page={next}>; rel="next""#);
         answer(200, &[("link", &link), ("x-total-count", total)], body)
     }
 
@@ -130,6 +157,14 @@ mod tests {
     async fn starts_again_when_a_deletion_shifts_the_pages() {
         let pages = vec![page("[1,2]", "4", 2), page("[4]", "3", 3), page("[2,3]", "3", 2), answer(200, &[], "[4]")];
         assert_eq!(read(pages).await.0.unwrap().unwrap(), [2, 3, 4]);
+    }
+
+    #[test]
+    fn numbered_pages_are_read_ahead_only_under_a_total() {
+        let last = ("link", r#"<https://x.example/?per_page=5&page=3&q=a>; rel="last""#);
+        let counted = answer(200, &[last, ("x-total-count", "11")], "");
+        assert_eq!(later_pages(&counted), ["per_page=5&page=2&q=a", "per_page=5&page=3&q=a"]);
+        assert_eq!(later_pages(&answer(200, &[last], "")), [""; 0]);
     }
 
     #[tokio::test]
