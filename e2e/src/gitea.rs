@@ -44,8 +44,13 @@ impl Gitea {
 
     /// Starts on a free port of `ip`, and returns once the API answers.
     pub fn start_on(ip: IpAddr) -> Result<Self> {
+        Self::start_with(ip, "")
+    }
+
+    /// Like [`Self::start_on`], with more sections for `app.ini`.
+    pub fn start_with(ip: IpAddr, more_settings: &str) -> Result<Self> {
         let address = TcpListener::bind((ip, 0)).with_context(|| format!("find a free port on {ip}"))?.local_addr()?;
-        let home = Home::create(address)?;
+        let home = Home::create(address, more_settings)?;
         let client = Client::builder().no_proxy().timeout(Duration::from_secs(120)).build()?;
         let log = File::create(home.log())?;
         let server = home.gitea().arg("web").stdout(log.try_clone()?).stderr(log).spawn().context("start gitea")?;
@@ -67,7 +72,8 @@ impl Gitea {
 
     fn wait_until_up(&mut self) -> Result<()> {
         let deadline = Instant::now() + Duration::from_secs(180);
-        while !self.request(Method::GET, "/version").send().is_ok_and(|answer| answer.status().is_success()) {
+        let health = format!("{}/api/healthz", self.url());
+        while !self.client.get(&health).send().is_ok_and(|answer| answer.status().is_success()) {
             if self.server.try_wait()?.is_some() || Instant::now() > deadline {
                 bail!("gitea did not start:\n{}", fs::read_to_string(self.home.log())?);
             }
@@ -252,12 +258,12 @@ struct Home {
 }
 
 impl Home {
-    fn create(address: SocketAddr) -> Result<Self> {
+    fn create(address: SocketAddr, more_settings: &str) -> Result<Self> {
         let folder = tempfile::Builder::new().prefix("gitea-").tempdir()?;
         let root = folder.path();
         let mut program = tool("gitea")?.canonicalize()?;
         fs::create_dir(root.join("repositories"))?;
-        fs::write(root.join("app.ini"), settings(address, root))?;
+        fs::write(root.join("app.ini"), settings(address, root) + more_settings)?;
         if is_root() {
             for owned in ["", "repositories", "app.ini"] {
                 chown(root.join(owned), Some(NOBODY), Some(NOBODY))?;

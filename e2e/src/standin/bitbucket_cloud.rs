@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 use super::call::{Call, Credential, Handled, Paging, Reply};
 use super::{FOREIGN_URL, Hosted, User, World};
 
-const PAGING: Paging = Paging { size_parameter: "pagelen", default_size: 10, max_size: 100 };
+const PAGING: Paging = Paging { size_parameter: "pagelen", default_size: 10, max_size: 100, total_header: None };
 
 fn error(status: u16, message: &str) -> Reply {
     Reply::json(json!({"type": "error", "error": {"message": message}})).status(status)

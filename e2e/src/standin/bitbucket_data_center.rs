@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 use super::call::{Call, Credential, Handled, Paging, Reply};
 use super::{FOREIGN_URL, Hosted, User, World};
 
-const PAGING: Paging = Paging { size_parameter: "limit", default_size: 25, max_size: 1000 };
+const PAGING: Paging = Paging { size_parameter: "limit", default_size: 25, max_size: 1000, total_header: None };
 
 fn error(status: u16, message: &str) -> Reply {
     Reply::json(json!({"errors": [{"context": null, "message": message}]})).status(status)

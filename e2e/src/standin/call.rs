@@ -114,6 +114,7 @@ pub(super) struct Paging {
     pub size_parameter: &'static str,
     pub default_size: usize,
     pub max_size: usize,
+    pub total_header: Option<&'static str>,
 }
 
 pub(super) struct Page {
@@ -144,8 +145,12 @@ impl Paging {
     /// A page chosen by `page`, whose successor is in the `Link` header.
     pub fn linked(&self, world: &World, call: &Call, rows: Vec<Option<Value>>, wrap: fn(Value) -> Value) -> Handled {
         let page = self.page(world, call, call.number("page").unwrap_or(1), rows)?;
-        let mut links = vec![format!(r#"<{}>; rel="first""#, call.link_with("page", 1))];
-        links.extend(page.has_more.then(|| format!(r#"<{}>; rel="next""#, call.link_with("page", page.number + 1))));
-        Ok(Reply::json(wrap(page.items)).with("link", links.join(", ")).with("x-total-count", page.total))
+        let link = |relation, number| format!(r#"<{}>; rel="{relation}""#, call.link_with("page", number));
+        let mut links = vec![link("first", 1)];
+        if page.has_more {
+            links.extend([link("next", page.number + 1), link("last", page.total.div_ceil(page.size))]);
+        }
+        let reply = Reply::json(wrap(page.items)).with("link", links.join(", "));
+        Ok(self.total_header.into_iter().fold(reply, |reply, name| reply.with(name, page.total)))
     }
 }

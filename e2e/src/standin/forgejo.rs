@@ -8,7 +8,8 @@ use serde_json::{Value, json};
 use super::call::{Call, Credential, Handled, Paging, Reply};
 use super::{FOREIGN_URL, Hosted, User, World};
 
-const PAGING: Paging = Paging { size_parameter: "limit", default_size: 30, max_size: 50 };
+const PAGING: Paging =
+    Paging { size_parameter: "limit", default_size: 30, max_size: 50, total_header: Some("x-total-count") };
 /// The id of the authentication source that every account signs in through.
 const SOURCE: u64 = 1;
 

@@ -16,7 +16,7 @@ use super::call::{Call, Credential, Handled, Paging, Reply};
 use super::{BOT, FOREIGN_URL, Hosted, User, World};
 
 pub(super) const APP_ID: u64 = 4242;
-const PAGING: Paging = Paging { size_parameter: "per_page", default_size: 30, max_size: 100 };
+const PAGING: Paging = Paging { size_parameter: "per_page", default_size: 30, max_size: 100, total_header: None };
 
 /// The public key, and the private one in PEM.
 pub(super) fn new_app_key() -> Result<(Vec<u8>, String)> {

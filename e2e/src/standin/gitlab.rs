@@ -7,7 +7,8 @@ use serde_json::{Value, json};
 use super::call::{Call, Credential, Handled, Paging, Reply};
 use super::{FOREIGN_URL, Hosted, User, World};
 
-const PAGING: Paging = Paging { size_parameter: "per_page", default_size: 20, max_size: 100 };
+const PAGING: Paging =
+    Paging { size_parameter: "per_page", default_size: 20, max_size: 100, total_header: Some("x-total") };
 
 fn sign_in<'a>(world: &'a World, call: &Call) -> Result<Option<&'a User>, Reply> {
     let user = match call.credential() {

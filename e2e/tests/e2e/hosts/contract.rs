@@ -211,7 +211,8 @@ fn check_stand_in(kind: HostKind) {
 
 #[test]
 fn real_gitea() {
-    let gitea = Gitea::start().unwrap();
+    let small_pages_and_login_only = "[api]\nMAX_RESPONSE_ITEMS = 1\n[service]\nREQUIRE_SIGNIN_VIEW = true\n";
+    let gitea = Gitea::start_with([127, 0, 0, 1].into(), small_pages_and_login_only).unwrap();
     gitea.create_user(BOT).unwrap();
     gitea.create_org("acme").unwrap();
     gitea.create_org("other").unwrap();

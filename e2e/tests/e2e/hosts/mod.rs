@@ -4,6 +4,7 @@ mod contract;
 mod listing;
 mod permissions;
 mod transport;
+mod whole_path;
 
 use std::path::Path;
 use std::sync::LazyLock;

@@ -190,7 +190,7 @@ fn too_weak_a_credential_is_an_error() {
 
 #[test]
 fn real_gitea() {
-    let gitea = Gitea::start().unwrap();
+    let gitea = Gitea::start_with([127, 0, 0, 1].into(), "[api]\nMAX_RESPONSE_ITEMS = 2\n").unwrap();
     let host = json!({"gitea": {"url": gitea.url()}});
     for login in ["anna", "ann", "open"] {
         gitea.create_user(login).unwrap();
