@@ -24,10 +24,13 @@ pub fn work_marker(volume: &Volume, repo: RepoNumber) -> PathBuf {
 }
 
 /// Run before any other work. It writes nothing, so it can make room on a full disk.
-pub fn recover(volume: &Volume, catalog: &mut Catalog, now: Timestamp) -> Result<(), VolumeError> {
+/// Tells whether the last run died at work.
+pub fn recover(volume: &Volume, catalog: &mut Catalog, now: Timestamp) -> Result<bool, VolumeError> {
+    let mut has_died = false;
     for (number, repo) in &mut catalog.repos {
         if work_marker(volume, *number).exists() {
             let repo = Arc::make_mut(repo);
+            has_died = true;
             repo.crashes += 1;
             if repo.crashes > 1 {
                 repo.error =
@@ -49,7 +52,8 @@ pub fn recover(volume: &Volume, catalog: &mut Catalog, now: Timestamp) -> Result
         repo.hidden.is_none_or(|hidden| !short_of_room && now.duration_since(hidden.since) < HIDDEN_REPOS_STAY)
     });
     catalog.retired.retain(|retired| now.duration_since(retired.at) < RETIRED_BUILDS_STAY);
-    remove_strays(volume, catalog)
+    remove_strays(volume, catalog)?;
+    Ok(has_died)
 }
 
 /// Deletes damaged shards on the way, so that Zoekt lets go of them and the server says that they are missing.

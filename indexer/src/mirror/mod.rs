@@ -56,11 +56,7 @@ impl Mirror {
         let folder = self.staging.parent().unwrap_or(&self.staging);
         let invocation =
             Invocation { folder, arguments: &arguments, remote: Some(remote), input: "", limit: LIST_LIMIT };
-        let mut advertised = parse_ls_remote(&self.git.run(invocation).await?);
-        if let Some(head) = &advertised.head {
-            advertised.refs.iter_mut().filter(|(name, _)| name == "HEAD").for_each(|(name, _)| name.clone_from(head));
-        }
-        Ok(advertised)
+        Ok(parse_ls_remote(&self.git.run(invocation).await?))
     }
 
     /// Whether more can be fetched into it: it exists, with this depth and the host's kind of object id.

@@ -87,7 +87,7 @@ impl Runner {
             let mut ready = Vec::new();
             for (name, lane) in &mut self.lanes {
                 // Until a credential has worked once, it is tried once at a time.
-                let is_open = lane.is_proven || lane.running == 0;
+                let is_open = lane.is_listing_published && (lane.is_proven || lane.running == 0);
                 if let Some(check) = lane.checks.front().filter(|_| is_open).map(|check| check.number)
                     && lane.has_room(lane.running, now)
                 {
@@ -203,6 +203,8 @@ impl Runner {
 
         let (catalog, volume, lock) = (self.catalog.clone(), self.request.volume.clone(), self.lock.clone());
         let (claims, progress) = (mem::take(&mut self.outbox.claims), self.pass);
+        let listed =
+            self.lanes.iter().filter(|(_, lane)| !lane.checks.is_empty()).map(|(name, _)| name.clone()).collect();
         self.tasks.spawn_blocking(move || {
             let start = Instant::now();
             let result = catalog.publish(&volume, &lock).and_then(|()| {
@@ -210,7 +212,7 @@ impl Runner {
                 progress
                     .map_or_else(|| sweep::remove(&volume.progress_path()), |progress| progress.save(&volume, &lock))
             });
-            Event::Published { took: start.elapsed(), result }
+            Event::Published { took: start.elapsed(), listed, result }
         });
         Ok(())
     }

@@ -30,6 +30,8 @@ pub struct Lane {
     pub unplaced: Vec<Claim>,
     /// What the pass has yet to check, most needed first.
     pub checks: VecDeque<Selected>,
+    /// The checks wait for their listing to be published, so that a crash can be blamed on a repository.
+    pub is_listing_published: bool,
     pub running: usize,
     /// The host has accepted the credential in this run.
     pub is_proven: bool,
@@ -51,6 +53,7 @@ impl Lane {
             next_listing_at: Instant::now(),
             unplaced: Vec::new(),
             checks: VecDeque::new(),
+            is_listing_published: false,
             running: 0,
             is_proven: false,
             has_failed: false,

@@ -83,7 +83,7 @@ pub enum SyncError {
 enum Event {
     Listed(ListingDone),
     Updated(Box<UpdateDone>),
-    Published { took: Duration, result: Result<(), VolumeError> },
+    Published { took: Duration, listed: Vec<String>, result: Result<(), VolumeError> },
 }
 
 struct ListingDone {
@@ -169,7 +169,10 @@ impl Runner {
             loaded => loaded?.unwrap_or_default(),
         };
         listing::adopt_spec(&mut catalog, index, request.full, now);
-        sweep::recover(volume, &mut catalog, now)?;
+        if sweep::recover(volume, &mut catalog, now)? {
+            // Or this run could die the same way before the blame is on record.
+            catalog.publish(volume, &lock)?;
+        }
 
         let (mut lanes, mut failures) = (BTreeMap::new(), Vec::new());
         for (position, source) in index.spec.sources.iter().enumerate() {

@@ -25,7 +25,8 @@ impl Runner {
         match event {
             Event::Listed(done) => self.record_listing(done)?,
             Event::Updated(done) => self.record_update(*done)?,
-            Event::Published { took, result } => {
+            Event::Published { took, listed, result } => {
+                listed.iter().for_each(|source| self.lane(source).is_listing_published = true);
                 self.outbox.is_publishing = false;
                 self.outbox.next_at = Instant::now() + (took * PAUSE_FACTOR).max(LEAST_PUBLISHING_PAUSE);
                 result?;
@@ -58,7 +59,7 @@ impl Runner {
             Listing { source: &name, origin: &source.origin, selection: &source.selection, confirms, began_at, repos };
         let selected = listing::apply(&mut self.catalog, listing, || self.workshop.take_number());
         tracing::info!(source = name, listed, selected = selected.len(), "listed");
-        self.outbox.is_dirty = true;
+        (self.outbox.is_dirty, self.outbox.next_at) = (true, Instant::now());
         self.lane(&name).is_proven |= confirms;
 
         if let Some(progress) = self.pass.as_mut().filter(|_| for_pass) {
