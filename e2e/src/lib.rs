@@ -4,6 +4,7 @@
 pub mod cluster;
 pub mod corpus;
 pub mod gitea;
+pub mod history;
 pub mod local;
 pub mod programs;
 pub mod repo;

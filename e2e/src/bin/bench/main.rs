@@ -2,6 +2,7 @@
 
 mod cluster;
 mod index;
+mod history;
 
 use std::process::ExitCode;
 
@@ -12,7 +13,7 @@ use codeindex_e2e::table::Table;
 
 type Suite = fn(&mut Table) -> Result<()>;
 
-const SUITES: &[(&str, Suite)] = &[("index", index::run), ("cluster", cluster::run)];
+const SUITES: &[(&str, Suite)] = &[("index", index::run), ("history", history::run), ("cluster", cluster::run)];
 
 #[derive(Parser)]
 struct Flags {
