@@ -9,7 +9,7 @@ use codeindex_operator::{Options, cell::Cluster};
 use codeindex_volume::Volume;
 use tokio::{net::TcpListener, sync::watch};
 
-use crate::signals;
+use crate::{programs, signals};
 
 #[derive(clap::Args)]
 pub struct OperatorFlags {
@@ -64,7 +64,16 @@ pub async fn serve(flags: ServeFlags) -> Result<()> {
     let (report, reports) = watch::channel(Report::default());
     tokio::spawn(cluster.clone().publish(flags.report, flags.pod, reports));
     let (volume, cluster_keys) = (Volume::at(flags.data), Some(token_keys(cluster)));
-    let wiring = Wiring { manifest: manifest?, volume, zoekt: flags.zoekt, listener, report, cluster_keys, shutdown };
+    let wiring = Wiring {
+        manifest: manifest?,
+        volume,
+        zoekt: flags.zoekt,
+        outliner: programs::outliner()?,
+        listener,
+        report,
+        cluster_keys,
+        shutdown,
+    };
     Ok(codeindex_mcp_server::serve(wiring).await?)
 }
 

@@ -48,13 +48,21 @@ enum Command {
         #[arg(long)]
         data: PathBuf,
     },
+    /// Parse source files for a server, which starts this.
+    #[command(hide = true)]
+    OutlineWorker,
 }
 
-#[tokio::main]
-async fn main() -> ExitCode {
+fn main() -> ExitCode {
     let command = Flags::parse().command;
     logging::start();
-    run(command).await.unwrap_or_else(|error| {
+    // A worker's memory is limited, so it does without a thread for every core.
+    let mut runtime = match command {
+        Command::OutlineWorker => tokio::runtime::Builder::new_current_thread(),
+        _ => tokio::runtime::Builder::new_multi_thread(),
+    };
+    let outcome = runtime.enable_all().build().map_err(Into::into).and_then(|runtime| runtime.block_on(run(command)));
+    outcome.unwrap_or_else(|error| {
         eprintln!("error: {error:#}");
         ExitCode::from(2)
     })
@@ -69,6 +77,7 @@ async fn run(command: Command) -> Result<ExitCode> {
         Command::Serve(flags) => cluster::serve(flags).await?,
         Command::Crd => print(&codeindex_crds::crd_yaml())?,
         Command::Setup => programs::setup()?,
+        Command::OutlineWorker => codeindex_syntax::outline::work()?,
         Command::Init { data } => drop(Volume::create(data)?),
     }
     Ok(ExitCode::SUCCESS)

@@ -8,12 +8,22 @@ use std::{
 
 use anyhow::{Context, Result, ensure};
 use codeindex_indexer::Programs;
+use codeindex_search::files::Outliner;
+use codeindex_syntax::outline::Workers;
 
 /// `make` and the Dockerfile run the same script, so the versions are pinned in one place.
 const INSTALLER: &str = include_str!("../../scripts/tools.sh");
 
 pub fn for_sync() -> Result<Programs> {
     Ok(Programs { git: git()?, ctags: ctags()? })
+}
+
+/// This program is its own parsing worker.
+pub fn outliner() -> Result<Outliner> {
+    // Unlike the program's path, this link outlasts an upgrade of the file.
+    let running = Path::new("/proc/self/exe");
+    let program = if running.exists() { running.into() } else { env::current_exe()? };
+    Ok(Outliner::new(Workers::new(program, "outline-worker"), ctags().ok()))
 }
 
 pub fn zoekt() -> Result<PathBuf> {

@@ -83,7 +83,7 @@ pub async fn explain(
     gates.follow(manifest);
     let admission = Admission::new(&manifest.index, &gates);
     let loaded = match zoekt {
-        Some(address) => Searcher::connect(address).loaded_builds().await.unwrap_or_default(),
+        Some(address) => Searcher::builds_loaded_at(address).await.unwrap_or_default(),
         None => on_disk(volume, &catalog),
     };
     let snapshot = Snapshot::new(volume, &catalog, &admission, &loaded, None, Timestamp::now());

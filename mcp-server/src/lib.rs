@@ -24,7 +24,7 @@ use std::{io, net::SocketAddr, sync::Arc, time::Duration};
 pub use auth::FetchKeys as ClusterKeys;
 use axum::serve::ListenerExt;
 use codeindex_crds::{Manifest, Report};
-use codeindex_search::Searcher;
+use codeindex_search::{Searcher, files::Outliner};
 use codeindex_volume::{Hint, Volume, VolumeError};
 pub use explain::{ExplainError, Explanation, explain};
 use state::{Follower, State};
@@ -43,6 +43,7 @@ pub struct Wiring {
     pub volume: Volume,
     /// Where `zoekt-webserver` listens. It need not be up yet.
     pub zoekt: SocketAddr,
+    pub outliner: Outliner,
     pub listener: TcpListener,
     /// Gets a new value only when something in it has changed.
     pub report: watch::Sender<Report>,
@@ -86,11 +87,11 @@ impl Server {
 
 /// Serves until `shutdown`, then lets calls in flight finish.
 pub async fn serve(wiring: Wiring) -> Result<(), ServeError> {
-    let Wiring { manifest, volume, zoekt, listener, report, cluster_keys, shutdown } = wiring;
+    let Wiring { manifest, volume, zoekt, outliner, listener, report, cluster_keys, shutdown } = wiring;
     let (first, followed) = (manifest.borrow().clone(), volume.clone());
     let follower = spawn_blocking(|| Follower::new(first, followed, cluster_keys.map(auth::Keys::new))).await?;
     let (publisher, states) = watch::channel(follower.state());
-    let searcher = Searcher::connect(zoekt);
+    let searcher = Searcher::connect(zoekt, outliner);
     let server = Server {
         states,
         volume,

@@ -1,6 +1,6 @@
 //! Outlines of source files from tree-sitter: what is defined where, and what part each byte plays.
 //!
-//! [`Outline::parse`] reads a file once and keeps only plain data, so the result can be cached by blob. Each language
+//! [`Workers::outline`] reads a file once and keeps only plain data, so the result can be cached by blob. Each language
 //! is a table in `grammars` that says what its kinds of node mean; `walk` applies the table.
 
 mod grammars;
@@ -10,23 +10,26 @@ mod tags;
 #[cfg(test)]
 mod tests;
 mod walk;
+mod workers;
 
 use std::borrow::Cow;
 use std::ops::{ControlFlow, Range};
 use std::time::Instant;
 
+use serde::{Deserialize, Serialize};
 use tree_sitter::{ParseOptions, ParseState, Parser};
 
 use grammars::Grammar;
+pub use workers::{Workers, work};
 
 /// Larger texts are refused: a syntax tree takes some fifty times the memory of its source.
-pub const MAX_BYTES: usize = 2 << 20;
+const MAX_BYTES: usize = 2 << 20;
 
 /// Symbols nested deeper are left out, which bounds the length of a qualified name.
 const MAX_DEPTH: usize = 32;
 
 /// Why a file has no outline.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, thiserror::Error)]
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, thiserror::Error)]
 pub enum OutlineError {
     #[error("there is no grammar for its language")]
     NoGrammar,
@@ -34,10 +37,14 @@ pub enum OutlineError {
     TooLarge,
     #[error("parsing it took too long")]
     TimedOut,
+    #[error("the parser crashed on it")]
+    Crashed,
+    #[error("the parser cannot be started: {0}")]
+    Unavailable(String),
 }
 
 /// The part that a piece of text plays in its file.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub enum Role {
     /// The name of a symbol of the outline. Local variables and parameters are not in it.
     Definition,
@@ -49,7 +56,7 @@ pub enum Role {
 }
 
 /// One definition. Lines count from 1.
-#[derive(Debug, Clone, PartialEq, Eq)]
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Symbol {
     pub name: String,
     /// The type that a definition outside of it belongs to: a Go receiver, or `Card` in C++'s `Card::charge`.
@@ -70,9 +77,9 @@ pub struct Symbol {
 }
 
 /// The symbols of a file and the role of each of its bytes.
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Outline {
-    language: &'static str,
+    language: Cow<'static, str>,
     is_from_ctags: bool,
     has_errors: bool,
     symbols: Vec<Symbol>,
@@ -85,15 +92,12 @@ pub struct Outline {
 impl Outline {
     /// Whether there is a grammar for a file of this name.
     pub fn supports(path: &str) -> bool {
-        Grammar::of(path, "").is_some()
+        crate::language::detect(path, b"").is_some_and(Grammar::exists)
     }
 
-    /// Outlines `text`, in the language that `path` suggests. Syntax errors cost only the symbols that they touch.
-    pub fn parse(path: &str, text: &str, deadline: Instant) -> Result<Self, OutlineError> {
-        let grammar = Grammar::of(path, text).ok_or(OutlineError::NoGrammar)?;
-        if text.len() > MAX_BYTES {
-            return Err(OutlineError::TooLarge);
-        }
+    /// Only for a worker, since it may abort the process.
+    fn parse(language: &str, text: &str, deadline: Instant) -> Result<Self, OutlineError> {
+        let grammar = Grammar::of(language).ok_or(OutlineError::NoGrammar)?;
         let mut parser = Parser::new();
         parser.set_language(&grammar.language).map_err(|_| OutlineError::NoGrammar)?;
         let mut in_time =
@@ -109,8 +113,8 @@ impl Outline {
     }
 
     /// The language's usual name.
-    pub fn language(&self) -> &'static str {
-        self.language
+    pub fn language(&self) -> &str {
+        &self.language
     }
 
     /// If so, the ends of spans are estimates, and roles tell only definitions from the rest.

@@ -43,6 +43,7 @@ pub async fn run(flags: Flags) -> Result<()> {
         manifest: manifest.clone(),
         volume: volume.clone(),
         zoekt: zoekt.address,
+        outliner: programs::outliner()?,
         listener,
         report,
         cluster_keys: None,

@@ -186,3 +186,16 @@ fn lists_a_tree_or_globs() -> Result<()> {
     ensure!(up.call("list_files", json!({"repo": "app", "path": "*.none"}))?.starts_with("No files match"));
     Ok(())
 }
+
+#[test]
+fn a_file_that_crashes_its_grammar_costs_only_its_own_outline() -> Result<()> {
+    let mut site = Site::new()?;
+    let nested = (0..400).map(|depth| format!("{}needle:\n", " ".repeat(depth))).join("");
+    let heredoc = format!("needle = <<{}\n", "A".repeat(1002));
+    site.repo("app")?.commit(&[("a.yaml", &*nested), ("a.rb", &heredoc), ("a.py", "def f():\n    needle()\n")])?;
+    let up = site.up()?;
+    ensure!(error_of(&up, "file_symbols", json!({"repo": "app", "path": "a.yaml"}))?.contains("crashed"));
+    assert_eq!(up.files("needle")?, ["git/app a.py", "git/app a.rb", "git/app a.yaml"]);
+    ensure!(up.call("file_symbols", json!({"repo": "app", "path": "a.py"}))?.ends_with("1-2 function: def f()"));
+    Ok(())
+}

@@ -3,7 +3,7 @@
 use std::{num::NonZero, ops::Range, sync::LazyLock, time::Duration};
 
 use codeindex_search::{
-    files::{self, File, Text},
+    files::{File, Outliner, Text},
     repos,
 };
 use codeindex_syntax::outline::Outline;
@@ -62,6 +62,7 @@ pub(super) fn blocking<'a>(
 pub(super) struct At<'a> {
     pub mirror: Mirror<'a>,
     pub commit: Commit,
+    outliner: &'a Outliner,
 }
 
 impl<'a> At<'a> {
@@ -71,7 +72,7 @@ impl<'a> At<'a> {
         let commit = mirror.resolve(args.text("ref"))?;
         page.about(repo);
         page.paging_through(super::cursor::fingerprint(commit.id()));
-        Ok(Self { mirror, commit })
+        Ok(Self { mirror, commit, outliner: &call.searcher.outliner })
     }
 
     pub fn file(&self, args: &Args) -> Result<File, Failure> {
@@ -83,7 +84,7 @@ impl<'a> At<'a> {
     }
 
     pub fn outline(&self, file: &File, page: &mut Page) -> Result<std::sync::Arc<Outline>, Failure> {
-        let outline = files::outline_of(&self.mirror, file)?;
+        let outline = self.outliner.of(&self.mirror, file)?;
         if outline.is_from_ctags() {
             page.notice("Symbols come from ctags; each is taken to end where the next begins.");
         }

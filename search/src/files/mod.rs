@@ -18,7 +18,7 @@ use moka::sync::Cache;
 
 pub use content::{Content, Text};
 pub use listing::{Listing, list};
-pub use outlines::{outline, outline_of};
+pub use outlines::Outliner;
 
 use crate::{Error, PathFilter, paths};
 

@@ -53,9 +53,10 @@ impl Searcher {
         let missing: Vec<_> = (0..hits.len()).filter(is_missing).collect();
         let files = missing.iter().map(|at| &hits[*at].file);
         let jobs = files.map(|file| (file.repo, (file.at.commit.clone(), file.path.clone())));
-        let parsed = on_threads(scope, jobs, time, |repo, (commit, path), deadline| {
+        let outliner = self.outliner.clone();
+        let parsed = on_threads(scope, jobs, time, move |repo, (commit, path), deadline| {
             let mirror = repo.mirror(deadline).ok()?;
-            crate::files::outline(&mirror, &mirror.resolve(Some(&commit)).ok()?, &path).ok()?
+            outliner.at(&mirror, &mirror.resolve(Some(&commit)).ok()?, &path).ok()?
         });
         for (outline, at) in parsed.await?.into_iter().zip(missing) {
             if let Some(outline) = &outline {

@@ -6,6 +6,7 @@ use codeindex_volume::BuildId;
 use codeindex_zoekt::Client;
 
 use super::outlines::Shortcuts;
+use crate::files::Outliner;
 
 /// How many files' outlines can be reached without reading Git.
 const SHORTCUTS: u64 = 10_000;
@@ -15,17 +16,26 @@ const SHORTCUTS: u64 = 10_000;
 pub struct Searcher {
     pub(super) zoekt: Client,
     pub(super) outlines: Shortcuts,
+    pub outliner: Outliner,
 }
 
 impl Searcher {
     /// Connects on first use, and again whenever Zoekt has restarted. Must be called inside a Tokio runtime.
-    pub fn connect(zoekt: SocketAddr) -> Self {
-        Self { zoekt: Client::connect(zoekt), outlines: Shortcuts::new(SHORTCUTS) }
+    pub fn connect(zoekt: SocketAddr, outliner: Outliner) -> Self {
+        Self { zoekt: Client::connect(zoekt), outlines: Shortcuts::new(SHORTCUTS), outliner }
     }
 
     /// How many shards of each build Zoekt has loaded. A build may be served once all of its shards are.
     pub async fn loaded_builds(&self) -> Result<HashMap<BuildId, usize>, codeindex_zoekt::Error> {
-        let loaded = self.zoekt.loaded_shards().await?;
-        Ok(loaded.into_iter().map(|(id, shards)| (BuildId(id), shards as usize)).collect())
+        loaded_builds(&self.zoekt).await
     }
+
+    /// The same, for one who will not search.
+    pub async fn builds_loaded_at(zoekt: SocketAddr) -> Result<HashMap<BuildId, usize>, codeindex_zoekt::Error> {
+        loaded_builds(&Client::connect(zoekt)).await
+    }
+}
+
+async fn loaded_builds(zoekt: &Client) -> Result<HashMap<BuildId, usize>, codeindex_zoekt::Error> {
+    Ok(zoekt.loaded_shards().await?.into_iter().map(|(id, shards)| (BuildId(id), shards as usize)).collect())
 }

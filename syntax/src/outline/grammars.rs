@@ -71,8 +71,13 @@ grammars! {
 }
 
 impl Grammar {
-    pub fn of(path: &str, text: &str) -> Option<&'static Self> {
-        Some(match crate::language::detect(path, text.as_bytes())? {
+    pub fn exists(language: &str) -> bool {
+        Self::of(language).is_some()
+    }
+
+    /// Takes Linguist's name. The grammar is loaded only when it is used.
+    pub fn of(language: &str) -> Option<&'static LazyLock<Self>> {
+        Some(match language {
             "C" => &C,
             "C++" | "Cuda" => &CPP,
             "C#" => &CSHARP,

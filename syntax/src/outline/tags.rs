@@ -35,6 +35,13 @@ impl Outline {
                 open.iter().for_each(|&symbol| symbols[symbol].end_line = line);
             }
         }
-        Self { language, is_from_ctags: true, has_errors: false, symbols, definitions, roles: Vec::new() }
+        Self {
+            language: language.into(),
+            is_from_ctags: true,
+            has_errors: false,
+            symbols,
+            definitions,
+            roles: Vec::new(),
+        }
     }
 }

@@ -5,7 +5,8 @@ use std::time::{Duration, Instant};
 use super::*;
 
 fn parse(path: &str, text: &str) -> Outline {
-    Outline::parse(path, text, Instant::now() + Duration::from_secs(120)).unwrap()
+    let language = crate::language::detect(path, text.as_bytes()).unwrap();
+    Outline::parse(language, text, Instant::now() + Duration::from_secs(120)).unwrap()
 }
 
 /// Each symbol, then the role of each `needle` in the text.
@@ -91,8 +92,15 @@ fn a_long_line_gives_a_clipped_signature() {
 
 #[test]
 fn says_why_there_is_no_outline() {
-    let error = |path, text: &str| Outline::parse(path, text, Instant::now()).unwrap_err();
-    assert_eq!(error("a.lua", ""), OutlineError::NoGrammar);
-    assert_eq!(error("a.c", &" ".repeat(MAX_BYTES + 1)), OutlineError::TooLarge);
-    assert_eq!(error("a.c", &"int a;\n".repeat(10_000)), OutlineError::TimedOut);
+    let later = Instant::now() + Duration::from_secs(60);
+    let error = |program: &str, language, text: &str| {
+        Workers::new(program.into(), "-c").outline(language, text, later).unwrap_err()
+    };
+    assert_eq!(error("/bin/sh", "Lua", ""), OutlineError::NoGrammar);
+    assert_eq!(error("/bin/sh", "C", &" ".repeat(MAX_BYTES + 1)), OutlineError::TooLarge);
+    assert_eq!(error("/bin/sh", "C", ""), OutlineError::Crashed);
+    assert!(matches!(error("/nowhere", "C", ""), OutlineError::Unavailable(_)));
+    let hung = Workers::new("/bin/sleep".into(), "60");
+    assert_eq!(hung.outline("C", "", Instant::now()).unwrap_err(), OutlineError::TimedOut);
+    assert_eq!(Outline::parse("C", &"int a;\n".repeat(10_000), Instant::now()).unwrap_err(), OutlineError::TimedOut);
 }

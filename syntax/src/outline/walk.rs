@@ -9,7 +9,7 @@ use super::{MAX_DEPTH, Outline, Role, Symbol, names, signature};
 
 pub(super) fn outline(grammar: &Grammar, tree: &Tree, text: &str) -> Outline {
     let outline = Outline {
-        language: grammar.name,
+        language: grammar.name.into(),
         is_from_ctags: false,
         has_errors: tree.root_node().has_error(),
         symbols: Vec::new(),

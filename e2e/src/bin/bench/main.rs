@@ -1,8 +1,8 @@
 //! Measures each target beside its peer, and prints a Markdown table. `make bench` runs it on a release build.
 
 mod cluster;
-mod index;
 mod history;
+mod index;
 
 use std::process::ExitCode;
 
