@@ -16,7 +16,15 @@ use crate::{
 #[derive(Debug, Default)]
 pub struct Applied {
     pub notices: Vec<Notice>,
-    pub errors: Vec<Error>,
+    pub refused: Refused,
+}
+
+#[derive(Debug, Default)]
+pub struct Refused {
+    /// Lasting children, without which the spec is not in force.
+    pub children: Vec<Error>,
+    /// Jobs and tidying, which searches do not depend on.
+    pub syncing: Vec<Error>,
 }
 
 /// One refused step does not hold back the rest: a claim that cannot grow must not stop a rollout or a sync.
@@ -30,8 +38,13 @@ pub async fn apply(client: &Client, namespace: &str, steps: &[Step]) -> Applied 
         match take(client, namespace, step).await {
             Ok(()) => applied.notices.extend(Notice::of_step(step)),
             Err(error) => {
-                manifest_is_missing |= matches!(step, Step::Apply(child) if child.id.kind == Kind::ConfigMap);
-                applied.errors.push(error);
+                tracing::warn!(namespace, "{error}");
+                if let Step::Apply(child) = step {
+                    manifest_is_missing |= child.id.kind == Kind::ConfigMap;
+                    applied.refused.children.push(error);
+                } else {
+                    applied.refused.syncing.push(error);
+                }
             }
         }
     }

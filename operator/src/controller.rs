@@ -115,12 +115,10 @@ async fn reconcile(trigger: Arc<Trigger>, context: Arc<Context>) -> Result<Actio
     let seen = observe(client, &cell).await?;
     let now = Timestamp::now();
     let plan = plan(&cell, &earlier, &seen, now);
-    let mut applied = apply(client, &namespace, &plan.steps).await;
-    let status = status::derive(&index, &earlier, &plan.findings, &applied.errors, now);
+    let applied = apply(client, &namespace, &plan.steps).await;
+    let status = status::derive(&index, &earlier, &plan.findings, &applied.refused, now);
     report(client, &object, &status, applied.notices).await?;
-    if let Some(error) = applied.errors.pop() {
-        return Err(error);
-    }
+    let wake_at = plan.wake_at.into_iter().chain(status::retry_at(&status, now)).min();
     let until = |time: Timestamp| Duration::try_from(time.duration_since(Timestamp::now())).unwrap_or_default();
-    Ok(Action::requeue(plan.wake_at.map_or(RESYNC, until).min(RESYNC)))
+    Ok(Action::requeue(wake_at.map_or(RESYNC, until).min(RESYNC)))
 }

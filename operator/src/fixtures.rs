@@ -85,7 +85,7 @@ impl World {
     /// One reconcile. Gives its steps in words.
     pub fn reconcile(&mut self) -> Vec<String> {
         let plan = plan(&Cell::new(&self.index, &self.options), &self.status, &self.seen, self.now);
-        let status = status::derive(&self.index, &self.status, &plan.findings, &[], self.now);
+        let status = status::derive(&self.index, &self.status, &plan.findings, &Default::default(), self.now);
         (self.status, self.wake_at) = (typed(json!(status)), plan.wake_at);
         plan.steps.into_iter().map(|step| self.take(step)).collect()
     }
@@ -171,6 +171,7 @@ impl World {
 
     fn put_pod(&mut self, mut pod: Value, name: &str, status: Value) {
         (pod["metadata"]["name"], pod["status"]) = (name.into(), status);
+        pod["metadata"]["creationTimestamp"] = json!(self.now);
         self.remove_pod(name);
         self.seen.pods.push(typed(pod));
     }

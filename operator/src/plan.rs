@@ -1,9 +1,8 @@
 //! Decides what to change, from the spec and what was observed.
 
-use codeindex_crds::{CellStatus, CodeIndexStatus, History, LastRun, Next, Problem, Run, Size, next_sync};
+use codeindex_crds::{CellStatus, CodeIndexStatus, History, LastRun, Next, Problem, Run, next_sync};
 use jiff::{SignedDuration, Timestamp};
 use kube::{ResourceExt, api::DynamicObject};
-use serde::Deserialize;
 use serde_json::{Value, json};
 
 use crate::{
@@ -100,15 +99,17 @@ impl<'a> Planner<'a> {
 
     fn lasting_children(&mut self) {
         let cell = self.cell;
-        let size = self.claim_size();
-        for child in [cell.claim(size), cell.manifest(), cell.service()].into_iter().chain(cell.rights()) {
+        let held = self.live(Kind::PersistentVolumeClaim).map_or(&Value::Null, |claim| &claim.data["spec"]);
+        let cannot_shrink = |size| Problem::new("spec.storage.size", format!("the claim has {size} and cannot shrink"));
+        self.plan.findings.warnings.extend(cell.oversize(held).map(cannot_shrink));
+        for child in [cell.claim(held), cell.manifest(), cell.service()].into_iter().chain(cell.rights()) {
             self.want(child);
         }
         // Creating the account brings another reconcile, which knows its uid.
         let Some(account_uid) = self.live(Kind::ServiceAccount).and_then(ResourceExt::uid) else { return };
         let template = cell.server_template(&account_uid);
         let reports = self.live(Kind::ConfigMap).map_or(&Value::Null, |reports| &reports.data["data"]);
-        self.plan.findings.servers = pods::servers(&self.seen.pods, &template, reports);
+        self.plan.findings.servers = pods::servers(&self.seen.pods, &template, reports, self.now);
         self.drop_old_reports(reports);
 
         // A deleted claim stays for as long as a pod uses it, and no new pod can. Let it go, to make another.
@@ -119,20 +120,6 @@ impl<'a> Planner<'a> {
         } else {
             self.live(Kind::Deployment).and_then(replica_failure)
         };
-    }
-
-    /// A claim cannot shrink, and an adopted one may be larger than the spec asks.
-    fn claim_size(&mut self) -> Size {
-        let asked = self.cell.index.spec.storage.size;
-        let claim = self.live(Kind::PersistentVolumeClaim);
-        match claim.and_then(|claim| Size::deserialize(&claim.data["spec"]["resources"]["requests"]["storage"]).ok()) {
-            Some(held) if held > asked => {
-                let warning = Problem::new("spec.storage.size", format!("the claim has {held} and cannot shrink"));
-                self.plan.findings.warnings.push(warning);
-                held
-            }
-            _ => asked,
-        }
     }
 
     fn drop_old_reports(&mut self, reports: &Value) {

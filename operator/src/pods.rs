@@ -1,11 +1,15 @@
 //! What pods say: why one is stuck, and what each search pod has reported.
 
 use codeindex_crds::Report;
+use jiff::{SignedDuration, Timestamp};
 use k8s_openapi::api::core::v1::{ContainerStateTerminated, ContainerStatus, Pod, PodCondition};
 use kube::ResourceExt;
 use serde_json::Value;
 
 use crate::children::{COMPONENT_LABEL, REVISION_ANNOTATION, SEARCH, SERVER_CONTAINER};
+
+/// A volume that cannot be attached or mounted shows in no status, only as a pod that stays pending.
+const START_EXPECTED_WITHIN: SignedDuration = SignedDuration::from_mins(3);
 
 /// A search pod that has not been told to stop.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -18,7 +22,7 @@ pub struct Server {
 }
 
 /// Oldest first. `reports` is the data of the cell's ConfigMap.
-pub fn servers(pods: &[Pod], template: &Value, reports: &Value) -> Vec<Server> {
+pub fn servers(pods: &[Pod], template: &Value, reports: &Value, now: Timestamp) -> Vec<Server> {
     let revision = template["metadata"]["annotations"][REVISION_ANNOTATION].as_str();
     let mut live: Vec<_> = pods
         .iter()
@@ -32,7 +36,7 @@ pub fn servers(pods: &[Pod], template: &Value, reports: &Value) -> Vec<Server> {
         Server {
             current: pod.annotations().get(REVISION_ANNOTATION).map(String::as_str) == revision,
             ready: condition(pod, "Ready").is_some_and(|ready| ready.status == "True"),
-            stuck: why_stuck(pod),
+            stuck: why_stuck(pod, now),
             // The kubelet tells of a start a second or so late, and of a crash for as long as it lasts.
             report: report.filter(|_| running || containers(pod).all(|status| status.restart_count == 0)),
         }
@@ -45,7 +49,7 @@ pub fn is(pod: &Pod, component: &str) -> bool {
 }
 
 pub fn has_ended(pod: &Pod) -> bool {
-    matches!(pod.status.as_ref().and_then(|status| status.phase.as_deref()), Some("Succeeded" | "Failed"))
+    matches!(phase(pod), Some("Succeeded" | "Failed"))
 }
 
 /// How the only container of a sync pod ended. It is known a moment before the pod's phase says so.
@@ -62,21 +66,32 @@ pub fn describe_exit(exit: &ContainerStateTerminated) -> String {
     }
 }
 
-pub fn why_stuck(pod: &Pod) -> Option<String> {
+pub fn why_stuck(pod: &Pod, now: Timestamp) -> Option<String> {
     let name = pod.name_any();
     // Other reasons pass by themselves, such as two pods binding one claim at once.
     let is_refusal = |scheduled: &&PodCondition| scheduled.reason.as_deref() == Some("Unschedulable");
     if let Some(scheduled) = condition(pod, "PodScheduled").filter(is_refusal) {
         return Some(format!("pod {name} cannot be scheduled: {}", scheduled.message.as_deref().unwrap_or_default()));
     }
-    containers(pod).find_map(|container| {
+    let of_container = containers(pod).find_map(|container| {
         let waiting = container.state.as_ref()?.waiting.as_ref()?;
         let reason =
             waiting.reason.as_deref().filter(|why| !matches!(*why, "ContainerCreating" | "PodInitializing"))?;
         let last_exit = container.last_state.as_ref().and_then(|state| state.terminated.as_ref());
         let cause = last_exit.map(describe_exit).or_else(|| waiting.message.clone()).unwrap_or_default();
         Some(format!("container {} of pod {name} cannot start ({reason}): {cause}", container.name))
-    })
+    });
+    let overdue = phase(pod) == Some("Pending") && is_older_than(pod, START_EXPECTED_WITHIN, now);
+    of_container
+        .or_else(|| overdue.then(|| format!("pod {name} has not started; `kubectl describe pod {name}` tells why")))
+}
+
+pub fn is_older_than(object: &impl ResourceExt, age: SignedDuration, now: Timestamp) -> bool {
+    object.creation_timestamp().is_some_and(|created| now.duration_since(created.0) >= age)
+}
+
+fn phase(pod: &Pod) -> Option<&str> {
+    pod.status.as_ref()?.phase.as_deref()
 }
 
 fn condition<'a>(pod: &'a Pod, kind: &str) -> Option<&'a PodCondition> {

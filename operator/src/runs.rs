@@ -55,8 +55,8 @@ fn state(job: &Job, pod: Option<&Pod>, now: Timestamp) -> State {
             message: of_pod.or_else(|| finish.message.clone()).unwrap_or_default(),
         };
     }
-    let overdue = job.creation_timestamp().is_some_and(|created| now.duration_since(created.0) >= POD_EXPECTED_WITHIN);
+    let overdue = pods::is_older_than(job, POD_EXPECTED_WITHIN, now);
     let name = job.name_any();
     let no_pod = || overdue.then(|| format!("Job {name} has no pod; `kubectl describe job {name}` tells why"));
-    State::Active { stuck: pod.map_or_else(no_pod, pods::why_stuck) }
+    State::Active { stuck: pod.map_or_else(no_pod, |pod| pods::why_stuck(pod, now)) }
 }

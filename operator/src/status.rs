@@ -1,10 +1,10 @@
 //! Derives the status. kstatus reads `observedGeneration`, then `Reconciling` and `Stalled`, which never hold together.
 
 use codeindex_crds::{CodeIndex, CodeIndexStatus, Problem, Report, Run, RunEnd};
-use jiff::Timestamp;
+use jiff::{SignedDuration, Timestamp};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Condition, Time};
 
-use crate::{Error, plan::Findings, pods::Server};
+use crate::{Error, apply::Refused, plan::Findings, pods::Server};
 
 pub const READY: &str = "Ready";
 pub const SYNCED: &str = "Synced";
@@ -12,6 +12,8 @@ const RECONCILING: &str = "Reconciling";
 const STALLED: &str = "Stalled";
 /// Within the 1 kB of an Event's note.
 const MAX_MESSAGE_BYTES: usize = 1000;
+const SOONEST_RETRY: SignedDuration = SignedDuration::from_secs(2);
+const LATEST_RETRY: SignedDuration = SignedDuration::from_mins(1);
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Reason {
@@ -48,7 +50,7 @@ pub fn derive(
     index: &CodeIndex,
     earlier: &CodeIndexStatus,
     findings: &Findings,
-    errors: &[Error],
+    refused: &Refused,
     now: Timestamp,
 ) -> CodeIndexStatus {
     // During a rollout the pod that answers callers is the one whose numbers count.
@@ -68,10 +70,16 @@ pub fn derive(
         status.failures.clone_from(&report.failures);
         status.warnings.extend(report.warnings.iter().cloned());
     }
-    let synced = sync_verdict(findings, &status.failures, report);
-    let ready = readiness(index, findings, errors, &synced);
+    let synced = sync_verdict(findings, &refused.syncing, &status.failures, report);
+    let ready = readiness(index, findings, &refused.children, &synced);
     status.conditions = conditions(&status, &ready, Some(&synced), now);
     status
+}
+
+/// When to try again what the API server refused: the longer it has been so, the more rarely.
+pub fn retry_at(status: &CodeIndexStatus, now: Timestamp) -> Option<Timestamp> {
+    let refusal = status.conditions.iter().find(|condition| condition.reason == Reason::ApplyFailed.name())?;
+    Some(now + (now.duration_since(refusal.last_transition_time.0) / 4).clamp(SOONEST_RETRY, LATEST_RETRY))
 }
 
 /// The status of a CodeIndex whose spec cannot even be read. Its children stay as they are.
@@ -114,7 +122,7 @@ fn served_readiness(index: &CodeIndex, report: &Report, pod_is_ready: bool, sync
         (Reason::ServerProblem, list(&report.problems))
     } else if !covered && index.spec.suspend {
         (Reason::Suspended, "these sources have not been synced, and spec.suspend is set".to_owned())
-    } else if !covered && matches!(synced.0, Reason::SyncFailed | Reason::PodStuck) {
+    } else if !covered && Reason::is_trouble(&synced.0.name()) {
         synced.clone()
     } else if !covered {
         (Reason::Indexing, "waiting for the first pass over these sources".to_owned())
@@ -130,10 +138,12 @@ fn served_readiness(index: &CodeIndex, report: &Report, pod_is_ready: bool, sync
     }
 }
 
-fn sync_verdict(findings: &Findings, failures: &[Problem], report: Option<&Report>) -> Verdict {
+fn sync_verdict(findings: &Findings, errors: &[Error], failures: &[Problem], report: Option<&Report>) -> Verdict {
     let history = &findings.cell.history;
     let last_run = findings.cell.last_run.as_ref();
-    if let Some(cause) = findings.syncing.as_ref().and_then(|syncing| syncing.stuck.as_ref()) {
+    if !errors.is_empty() {
+        (Reason::ApplyFailed, list(errors))
+    } else if let Some(cause) = findings.syncing.as_ref().and_then(|syncing| syncing.stuck.as_ref()) {
         (Reason::PodStuck, cause.clone())
     } else if let Some(last) = last_run.filter(|last| matches!(last.end, RunEnd::Crashed | RunEnd::BadManifest)) {
         (Reason::SyncFailed, format!("Job {} failed: {}", last.job, last.message))

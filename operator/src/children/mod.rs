@@ -112,7 +112,8 @@ pub struct Child {
 impl Child {
     /// Whether applying this would change nothing. The revision notices a field that is no longer wanted.
     pub fn is_met_by(&self, live: &Value) -> bool {
-        contains(live, &self.object)
+        // A label added to a selector is no harmless extra: nothing would match it.
+        contains(live, &self.object) && live["spec"]["selector"] == self.object["spec"]["selector"]
     }
 }
 

@@ -8,7 +8,7 @@ fn all(index: &CodeIndex) -> Vec<Child> {
     let cell = Cell::new(index, &options);
     let deployment = cell.deployment(cell.server_template("account-uid"), 1);
     let job = cell.job(99_999_999, Run::Pushes);
-    [cell.claim(index.spec.storage.size), cell.service(), deployment, job, cell.manifest()]
+    [cell.claim(&Value::Null), cell.service(), deployment, job, cell.manifest()]
         .into_iter()
         .chain(cell.rights())
         .collect()
@@ -111,6 +111,13 @@ fn only_a_retained_claim_has_no_owner() {
     assert_eq!(ownerless(&index), [Kind::PersistentVolumeClaim]);
     index.spec.storage.retain = false;
     assert_eq!(ownerless(&index), []);
+}
+
+#[test]
+fn a_claim_made_beforehand_keeps_its_access_modes_and_may_grow() {
+    let held = json!({"accessModes": ["ReadWriteMany"], "resources": {"requests": {"storage": "1Gi"}}});
+    let expected = json!({"accessModes": ["ReadWriteMany"], "resources": {"requests": {"storage": "20Gi"}}});
+    assert_eq!(Cell::new(&index(), &options()).claim(&held).object["spec"], expected);
 }
 
 #[test]

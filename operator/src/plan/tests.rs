@@ -1,4 +1,4 @@
-use codeindex_crds::{REBUILD_AT, REQUESTED_AT};
+use codeindex_crds::{REBUILD_AT, REQUESTED_AT, Size};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 
 use super::*;
@@ -38,7 +38,7 @@ fn what_each_change_to_a_ready_index_leads_to() {
         world.seen.named.remove(&world.id(kind));
     }
     type Case = (&'static str, fn(&mut World), &'static [&'static str]);
-    let cases: [Case; 14] = [
+    let cases: [Case; 15] = [
         ("requestedAt", |world| annotate(world, REQUESTED_AT), &[PASS]),
         ("rebuildAt", |world| annotate(world, REBUILD_AT), &["apply manifest", PASS, "delete manifest"]),
         ("another annotation", |world| annotate(world, "note"), &[]),
@@ -59,6 +59,11 @@ fn what_each_change_to_a_ready_index_leads_to() {
             "an edited child",
             |world| world.live(Kind::Deployment).data["spec"]["replicas"] = 3.into(),
             &["apply Deployment"],
+        ),
+        (
+            "a narrower selector",
+            |world| world.live(Kind::Service).data["spec"]["selector"]["a"] = "b".into(),
+            &["apply Service"],
         ),
         ("a child without labels", |world| world.live(Kind::Role).metadata.labels = None, &["apply Role"]),
         ("a defaulted field", |world| world.live(Kind::Service).data["spec"]["type"] = "ClusterIP".into(), &[]),

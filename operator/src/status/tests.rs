@@ -3,9 +3,10 @@ use serde_json::json;
 
 use super::*;
 use crate::{
-    children::Kind,
+    children::{Cell, Kind},
     fixtures::{World, cannot_pull, dynamic},
     observe,
+    plan::plan,
 };
 
 /// Each condition as `Type=Status`, and then the reason and message of `kind`.
@@ -125,9 +126,42 @@ fn stuck_pods_and_missing_secrets_are_named() {
     let expected = "Ready=False Reconciling=True Synced=False PodStuck: Job acme-0-0-sync-1 has no pod";
     check(World::starting(), |world| world.pass_time(30), SYNCED, expected);
 
+    let never_mounted = |world: &mut World| {
+        world.server_pod("server", json!({"phase": "Pending"}));
+        world.pass_time(180);
+    };
+    check(World::ready(), never_mounted, READY, &format!("{waiting} PodStuck: pod server has not started"));
+
     let missing = Problem::new("spec.access.tokens[0]", "Secret is missing");
     let expected = format!("{waiting} ServerProblem: {missing}");
     check(World::ready(), |world| world.report("server", |report| report.problems.push(missing)), READY, &expected);
+}
+
+#[test]
+fn a_refused_job_costs_only_synced_and_retries_slow_down() {
+    let mut world = World::ready();
+    let quota = || {
+        vec![Error::during("apply it")(kube::Error::Api(
+            kube::core::Status::failure("over quota", "Forbidden").boxed(),
+        ))]
+    };
+    let derive_with = |world: &World, refused: Refused| {
+        let findings = plan(&Cell::new(&world.index, &world.options), &world.status, &world.seen, world.now).findings;
+        derive(&world.index, &world.status, &findings, &refused, world.now)
+    };
+    let of_child = derive_with(&world, Refused { children: quota(), syncing: Vec::new() });
+    assert_eq!(
+        summary(&of_child, READY),
+        "Ready=False Reconciling=True Synced=True ApplyFailed: cannot apply it: over quota"
+    );
+    assert_eq!(retry_at(&world.status, world.now), None);
+
+    for (seconds, delay) in [(0, 2), (40, 10), (9999, 60)] {
+        world.pass_time(seconds);
+        world.status = derive_with(&world, Refused { children: Vec::new(), syncing: quota() });
+        assert_eq!(summary(&world.status, SYNCED), "Ready=True Synced=False ApplyFailed: cannot apply it: over quota");
+        assert_eq!(retry_at(&world.status, world.now), Some(world.now + SignedDuration::from_secs(delay)));
+    }
 }
 
 #[test]

@@ -25,6 +25,7 @@ const SMALL_CRATES: [&str; 10] =
 const SINGLE_PUSHES: usize = 5;
 const BUSY_REPOS: usize = 100;
 const PUSHES_EACH: usize = 10;
+const SENDERS: usize = 10;
 const STORM: Duration = Duration::from_secs(10);
 
 pub fn run(table: &mut Table) -> Result<()> {
@@ -147,11 +148,14 @@ fn pushes(table: &mut Table, namespace: &Namespace, org: &Org) -> Result<()> {
     table.under("Webhook to searchable when a Job must start, median", quantile(&times, 0.5), Duration::from_secs(3));
 
     let (jobs_before, start) = (namespace.wait_idle(NAME)?, Instant::now());
-    let total = BUSY_REPOS * PUSHES_EACH;
-    for sent in 0..total {
-        thread::sleep(STORM.mul_f64(sent as f64 / total as f64).saturating_sub(start.elapsed()));
-        repos[sent % BUSY_REPOS].push(&endpoint, SINGLE_PUSHES + 1 + sent / BUSY_REPOS)?;
-    }
+    let send = |share: &[Busy<'_>]| {
+        let total = share.len() * PUSHES_EACH;
+        (0..total).try_for_each(|sent| {
+            thread::sleep(STORM.mul_f64(sent as f64 / total as f64).saturating_sub(start.elapsed()));
+            share[sent % share.len()].push(&endpoint, SINGLE_PUSHES + 1 + sent / share.len())
+        })
+    };
+    in_parallel(repos.chunks(BUSY_REPOS / SENDERS), send)?;
     let sent_in = start.elapsed();
     wait_until_all_have(&endpoint, SINGLE_PUSHES + PUSHES_EACH).context("a push was lost")?;
     let behind = start.elapsed() - sent_in;
@@ -160,6 +164,15 @@ fn pushes(table: &mut Table, namespace: &Namespace, org: &Org) -> Result<()> {
     let ours = format!("none lost, Jobs: {jobs}, all searchable {behind:.1?} after the last");
     table.row(&what, ours, "", "none lost, at most 3 Jobs", jobs <= 3);
     Ok(())
+}
+
+fn in_parallel<T: Send>(items: impl Iterator<Item = T>, work: impl Fn(T) -> Result<()> + Sync) -> Result<()> {
+    thread::scope(|scope| {
+        let threads: Vec<_> = items.map(|item| scope.spawn(|| work(item))).collect();
+        threads
+            .into_iter()
+            .try_for_each(|thread| thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
+    })
 }
 
 fn wait_until_all_have(endpoint: &Endpoint, version: usize) -> Result<()> {

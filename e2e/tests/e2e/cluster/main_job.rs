@@ -62,6 +62,9 @@ fn agents_search_an_applied_code_index_and_each_sees_only_its_own() {
         let read = json!({"repo": org.served("semver"), "path": "src/lib.rs", "symbol": "VersionReq"});
         assert!(official_call(namespace, ALICE, "read_file", read.clone())?.contains("pub comparators:"));
 
+        let defined = official_call(namespace, ALICE, "find_symbol", json!({"name": "VersionReq"}))?;
+        assert!(files_in(&defined).contains(&org.served("semver src/lib.rs")), "{defined}");
+
         assert_eq!(search(BOB, version_req)?, [""; 0]);
         assert!(!official_call(namespace, BOB, "read_file", read)?.contains("comparators"));
         // Every crate has this file, and Bob is granted all but Alice's: the other three are nowhere.

@@ -3,6 +3,7 @@
 mod access;
 mod admission;
 mod children;
+mod image;
 mod main_job;
 mod operator;
 mod syncing;
