@@ -68,10 +68,14 @@ impl Host {
         let mut repos = api.list(source).await.map_err(Error::for_whole_source)?;
         let mut ids = HashSet::new();
         repos.retain(|repo| {
-            let valid = path::check(&repo.path).inspect_err(|error| tracing::warn!(source.name, "left out: {error}"));
+            let valid =
+                path::check(&repo.path).inspect_err(|error| tracing::warn!(source = source.name, "left out: {error}"));
             let owned = source.owners.is_empty() || source.owners.iter().any(|owner| path::is_under(&repo.path, owner));
             valid.is_ok() && owned && ids.insert(repo.id.clone())
         });
+        for owner in source.owners.iter().filter(|owner| !repos.iter().any(|repo| path::is_under(&repo.path, owner))) {
+            tracing::warn!(source = source.name, owner, "the account can read no repository of this owner");
+        }
         if let Some(template) = &source.link_template {
             for repo in &mut repos {
                 repo.link_template = Some(template.replace("{repo}", &path::encode(&repo.path)));

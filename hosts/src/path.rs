@@ -35,12 +35,12 @@ pub(crate) fn encode(path: &str) -> String {
 
 /// The first segment: the organisation, top-level group, workspace or project.
 pub(crate) fn owner(path: &str) -> &str {
-    path.split_once('/').map_or(path, |(owner, _)| owner)
+    path.trim_start_matches('/').split('/').next().unwrap_or_default()
 }
 
 /// Whether `path` is `owner` or lies below it. Hosts ignore the case of owners.
 pub(crate) fn is_under(path: &str, owner: &str) -> bool {
-    let owner = owner.trim_end_matches('/');
+    let owner = owner.trim_matches('/');
     path.split_at_checked(owner.len())
         .is_some_and(|(head, rest)| head.eq_ignore_ascii_case(owner) && (rest.is_empty() || rest.starts_with('/')))
 }

@@ -100,8 +100,7 @@ impl RefChecker {
             }
             learnt.moved.insert(url.to_owned(), found_at.to_owned());
         }
-        // Not packets at all: the dumb protocol, which only `git` speaks.
-        let Some(packets) = packets(&answer.body) else { return Ok(None) };
+        let Some(packets) = packets(&answer.body) else { return check_dumb(answer).map(|()| None) };
         let lines: Vec<_> = packets.into_iter().flatten().map(String::from_utf8_lossy).collect();
         lines.iter().try_for_each(|line| refuse_error(line))?;
         let value = |name: &str| lines.iter().find_map(|line| line.strip_prefix(name));
@@ -117,6 +116,19 @@ impl RefChecker {
         }
         Ok(Some((found_at.to_owned(), dialect)))
     }
+}
+
+/// Only `git` speaks the dumb protocol, but it would take any other page for an empty repository.
+fn check_dumb(answer: &Answer) -> Result<()> {
+    let is_ref = |line: &str| line.split_once('\t').is_some_and(|(id, _)| is_object_id(id));
+    if String::from_utf8_lossy(&answer.body).lines().all(is_ref) {
+        return Ok(());
+    }
+    Err(Error::other(format!("the host sent a page instead of refs, perhaps to sign in: {}", answer.describe())))
+}
+
+fn is_object_id(text: &str) -> bool {
+    matches!(text.len(), 40 | 64) && text.bytes().all(|byte| byte.is_ascii_hexdigit())
 }
 
 fn request(url: &str, suffix: &str) -> Result<Request> {
@@ -176,8 +188,7 @@ fn read_refs(answer: Answer) -> Result<Advertised> {
         if name == "HEAD" {
             advertised.head = words.find_map(|word| word.strip_prefix("symref-target:")).map(str::to_owned);
         }
-        let is_id = matches!(id.len(), 40 | 64) && id.bytes().all(|byte| byte.is_ascii_hexdigit());
-        if is_id && (name == "HEAD" || name.starts_with("refs/")) && !line.contains(char::is_control) {
+        if is_object_id(id) && (name == "HEAD" || name.starts_with("refs/")) && !line.contains(char::is_control) {
             advertised.refs.push((name.to_owned(), id.to_owned()));
         } else if id != "unborn" {
             return Err(broken());
@@ -212,6 +223,17 @@ mod tests {
         {
             assert!(read(lines, end).is_err(), "{lines:?} {end}");
         }
+    }
+
+    #[test]
+    fn a_sign_in_page_is_not_a_dumb_servers_list() {
+        let checker = RefChecker::new(true);
+        let url = format!("https://git.example/a{DISCOVERY}").parse::<Url>().unwrap();
+        let learn =
+            |body: &str| checker.learn("https://git.example/a", &Answer { url: url.clone(), ..answer(200, &[], body) });
+        assert!(matches!(learn(&format!("{}\trefs/heads/main\n", "a".repeat(40))), Ok(None)));
+        assert!(matches!(learn(""), Ok(None)));
+        assert!(learn("<html>Sign in</html>").is_err());
     }
 
     #[test]

@@ -8,7 +8,7 @@ use serde::Deserialize;
 use serde::de::{DeserializeOwned, IgnoredAny};
 
 use super::paging::{self, Page};
-use super::{Api, Call, Caller, Client, owners_needed};
+use super::{Api, Call, Caller, Client, no_owner_found, owners_needed};
 use crate::error::{Error, Result};
 use crate::host::Listed;
 use crate::http::Answer;
@@ -151,16 +151,18 @@ impl Api for BitbucketCloud {
 
     async fn list(&self, source: &Source) -> Result<Vec<Listed>> {
         let owners = if source.owners.is_empty() { self.own_workspaces().await? } else { source.owners.clone() };
-        let mut listed = Vec::new();
+        let mut found = Vec::new();
         for workspace in owners.iter().map(|owner| encode_segment(path::owner(owner))) {
             if !self.0.is_anonymous() && !source.owners.is_empty() {
                 self.check_signed_in(&workspace).await?;
             }
             let call = Call::get(format!("/repositories/{workspace}?pagelen=100&sort=created_on"));
-            let repos = paging::if_present(&self.0, call, page).await?.unwrap_or_default();
-            listed.extend(repos.into_iter().map(|repo| self.listed(repo)));
+            found.extend(paging::if_present(&self.0, call, page).await?);
         }
-        Ok(listed)
+        if found.is_empty() && !source.owners.is_empty() {
+            return Err(no_owner_found());
+        }
+        Ok(found.into_iter().flatten().map(|repo| self.listed(repo)).collect())
     }
 
     async fn find(&self, path: &str) -> Result<(String, String)> {

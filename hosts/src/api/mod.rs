@@ -160,6 +160,11 @@ fn owners_needed() -> Error {
     Error::other("without a secretRef there is no account whose repositories could be listed: set owners")
 }
 
+/// Where nothing else has shown that the host is there, it might be a wrong URL that answers 404 to everything.
+fn no_owner_found() -> Error {
+    Error::other("the host knows none of owners; check them and the URL")
+}
+
 /// Guards against a proxy that drops the header by which we act as another user: we would get our own permissions.
 fn check_acting_as(wanted: u64, got: u64) -> Result<()> {
     if wanted == got { Ok(()) } else { Err(Error::other("the host did not act as the user that it was asked about")) }

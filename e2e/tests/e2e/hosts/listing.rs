@@ -122,6 +122,19 @@ fn a_host_that_is_down_or_elsewhere_is_named() {
 }
 
 #[test]
+fn a_url_that_answers_404_to_everything_is_not_an_empty_listing() {
+    on_every_host(|kind| {
+        let stand_in = host_with(kind, 1, |_| true);
+        let (elsewhere, owners) =
+            (json!({kind.to_string(): {"url": stand_in.url() + "/wrong"}}), json!({"owners": ["acme"]}));
+        let anonymous = Host::connect(&source(elsewhere.clone(), owners.clone()), &Secrets::inline([])).unwrap();
+        for host in [anonymous, connect_as(elsewhere, &stand_in.credential(BOT), owners)] {
+            assert_eq!(wait(host.list()).unwrap_err().kind(), ErrorKind::Other);
+        }
+    });
+}
+
+#[test]
 fn facts_and_links_are_the_hosts_own() {
     let facts = RepoFacts {
         fork: true,

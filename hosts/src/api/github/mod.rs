@@ -19,7 +19,7 @@ use tokio::sync::Mutex;
 use self::app::{App, AppKeys, Installed};
 use self::session::Session;
 use super::paging::{self, Page};
-use super::{Api, Call, Caller, Client, owners_needed};
+use super::{Api, Call, Caller, Client, no_owner_found, owners_needed};
 use crate::credential;
 use crate::error::{Error, ErrorKind, Result};
 use crate::host::Listed;
@@ -138,23 +138,23 @@ impl GitHub {
         if owners.is_empty() {
             return paging::all(session, affiliated, page_of_all_orgs).await;
         }
-        let (mut repos, mut has_user) = (Vec::new(), false);
+        let (mut lists, mut has_user) = (Vec::new(), false);
         for owner in owners.iter().map(|owner| encode_segment(path::owner(owner))) {
             let of =
                 |kind| paging::if_present(session, Call::get(format!("/{kind}/{owner}/repos?{PAGES}")), paging::array);
             match of("orgs").await? {
-                Ok(found) => repos.extend(found),
+                Ok(found) => lists.push(found),
                 Err(_) => {
-                    repos.extend(of("users").await?.unwrap_or_default());
+                    lists.extend(of("users").await?);
                     has_user = true;
                 }
             }
         }
         // A user's own list holds only public repositories.
         if has_user && !self.client.is_anonymous() {
-            repos.extend(paging::all(session, affiliated, paging::array).await?);
+            lists.push(paging::all(session, affiliated, paging::array).await?);
         }
-        Ok(repos)
+        if lists.is_empty() { Err(no_owner_found()) } else { Ok(lists.into_iter().flatten().collect()) }
     }
 
     fn listed(&self, repo: Repo) -> Listed {

@@ -15,7 +15,7 @@ use gitlab::api::users::{CurrentUser, UserProjects, UserProjectsOrderBy};
 use serde::Deserialize;
 use serde::de::IgnoredAny;
 
-use super::{Api, Call, Caller, Client, owners_needed, paging};
+use super::{Api, Call, Caller, Client, no_owner_found, owners_needed, paging};
 use crate::error::{Error, Result};
 use crate::host::Listed;
 use crate::path;
@@ -102,13 +102,13 @@ impl GitLab {
         Ok(paging::if_present(&self.0, call, paging::array).await?.ok())
     }
 
-    async fn of_user(&self, user: &str) -> Result<Vec<Project>> {
+    async fn of_user(&self, user: &str) -> Result<Option<Vec<Project>>> {
         let mut builder = UserProjects::builder();
         let call = self.call(
             builder.user(user).order_by(UserProjectsOrderBy::Id).sort(SortOrder::Ascending).build(),
             OFFSET_PAGES,
         )?;
-        Ok(paging::if_present(&self.0, call, paging::array).await?.unwrap_or_default())
+        Ok(paging::if_present(&self.0, call, paging::array).await?.ok())
     }
 
     fn listed(&self, project: Project, size: Option<u64>) -> Listed {
@@ -148,20 +148,24 @@ impl Api for GitLab {
         // Only the list of the account's own projects tells their sizes.
         let wants_sizes = source.max_repo_size.is_some();
         let mut needs_own = source.owners.is_empty() || (signed_in && wants_sizes);
-        let mut projects = Vec::new();
+        let mut lists = Vec::new();
         for owner in source.owners.iter().map(|owner| owner.trim_matches('/')) {
             match self.of_group(owner).await? {
-                Some(found) => projects.extend(found),
+                Some(found) => lists.push(found),
                 None => {
-                    projects.extend(self.of_user(path::owner(owner)).await?);
+                    lists.extend(self.of_user(path::owner(owner)).await?);
                     needs_own |= signed_in;
                 }
             }
         }
         if needs_own {
             let call = self.projects(Projects::builder().membership(signed_in).statistics(wants_sizes))?;
-            projects.extend(paging::all(&self.0, call, paging::array).await?);
+            lists.push(paging::all(&self.0, call, paging::array).await?);
         }
+        if lists.is_empty() {
+            return Err(no_owner_found());
+        }
+        let projects: Vec<Project> = lists.into_iter().flatten().collect();
         let sizes: HashMap<_, _> = projects.iter().filter_map(|project| Some((project.id, project.size()?))).collect();
         let readable = projects.into_iter().filter(Project::has_readable_code);
         Ok(readable
