@@ -34,24 +34,24 @@ pub(crate) use store::close_aged;
 /// Why a mirror gave no answer. A commit that may not be served gives the same error as one that never existed.
 #[derive(Debug, thiserror::Error)]
 pub enum MirrorError {
-    #[error("the repository has no commits, or has not been indexed yet")]
+    #[error("The repository has no commits, or has not been indexed yet.")]
     Empty,
-    #[error("no served branch, tag or commit is called {revision:?}; served: {served}")]
+    #[error("No served branch, tag or commit is called `{revision}`. Served: {served}.")]
     UnknownRevision { revision: String, served: String },
-    #[error("more than one commit starts with those digits, such as {0} and {1}")]
+    #[error("Several commits start with those digits, such as {0} and {1}.")]
     AmbiguousRevision(ObjectId, ObjectId),
-    #[error("{0:?} is older than the history that is mirrored")]
+    #[error("`{0}` is older than the history that is mirrored.")]
     BeyondMirror(String),
-    #[error("{0:?} names a parent that does not exist")]
+    #[error("`{0}` names a parent that does not exist.")]
     NoSuchParent(String),
-    #[error("{0:?} is neither a served revision nor a time such as 2026-03-31, 2026-03-31T09:00Z or 7d")]
+    #[error("`{0}` is neither a served revision nor a time such as 2026-03-31, 2026-03-31T09:00Z or 7d.")]
     UnknownSince(String),
-    #[error("more than {0} files differ; narrow the path")]
-    TooManyChanges(usize),
-    #[error("reading the repository took too long; narrow the request")]
+    #[error("There are too many files, or paths too long, to go through. Narrow `path`.")]
+    TooManyFiles,
+    #[error("Reading the repository took too long. Narrow the request.")]
     TimedOut,
     /// The cause is only logged, since it names paths of the volume.
-    #[error("the repository's mirror cannot be read; the server's log has the cause")]
+    #[error("The repository's mirror cannot be read. The server's log has the cause.")]
     Damaged,
 }
 

@@ -110,12 +110,13 @@ fn reads_by_range_symbol_and_ref_and_resumes() -> Result<()> {
     let long = (1..=3000).map(|number| format!("line {number}\n")).join("");
     let minified = (0..9000).map(|number| format!("é{number};")).join("");
     let card = "import os\n\nclass Card:\n    # Charges.\n    @logged\n    def charge(self):\n        pay()\n\n    def refund(self): ...\n";
-    let proto = "syntax = \"proto3\";\n\nmessage Card {\n  string number = 1;\n}\n\nmessage Receipt {\n}\n";
+    let proto = "syntax = \"proto3\";\n\nmessage Card {\n  string number = 1;\n}\n\n// Paid.\nmessage Receipt {\n}\n";
     let head = repo.commit(&[
         ("card.py", card),
         ("long.txt", &long),
         ("min.js", &format!("a\n{minified}\n")),
         ("card.proto", proto),
+        ("card.cc", "NAMESPACE_BEGIN\n\nCard::Card(int a) : a_(a), b_(0), c_(1) {}\n"),
     ])?;
     let up = site.up()?;
     let with = |path: &str, mut arguments: Value| {
@@ -156,6 +157,9 @@ fn reads_by_range_symbol_and_ref_and_resumes() -> Result<()> {
     ensure!(up.call("file_symbols", with("card.py", json!({"depth": 1})))?.ends_with("\n  3-9 class Card"));
     let outline = up.call("file_symbols", with("card.proto", json!({})))?;
     ensure!(outline.contains("ctags") && outline.contains("\n  3-5 message Card\n    4"), "{outline}");
+    ensure!(outline.ends_with("\n  7-9 message Receipt"), "{outline}");
+    let behind_macro = up.call("read_file", with("card.cc", json!({"symbol": "Card::Card"})))?;
+    ensure!(behind_macro.contains("\n3: Card::Card("), "{behind_macro}");
     ensure!(error_of(&up, "file_symbols", with("long.txt", json!({})))?.contains("no grammar"));
     Ok(())
 }

@@ -312,3 +312,20 @@ fn a_diff_shows_what_lines_cannot_and_sums_up_what_is_too_large() -> Result<()> 
     ensure!(log.contains("^ and path=old"), "{log}");
     Ok(())
 }
+
+#[test]
+fn a_sha256_repository_reads_like_any_other() -> Result<()> {
+    let mut site = Site::new()?;
+    let repo = site.repo("app")?;
+    std::fs::remove_dir_all(repo.path.join(".git"))?;
+    repo.git(["init", "--quiet", "--initial-branch=main", "--object-format=sha256"])?;
+    let first = repo.commit(&[("a.txt", "one\n")])?;
+    let second = repo.commit(&[("a.txt", "one\ntwo\n")])?;
+    let up = site.up()?;
+    let pair = Pair { repo: &repo, name: "app", up: &up };
+    pair.check_log(json!({"path": "a.txt"}), "-- a.txt")?;
+    pair.check_diff(&second[..7], &format!("{first} {second}"))?;
+    pair.check_blame(&second, "a.txt")?;
+    ensure!(up.call("read_file", json!({"repo": "app", "path": "a.txt", "ref": first}))?.ends_with("\n1: one"));
+    Ok(())
+}

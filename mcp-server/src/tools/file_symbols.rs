@@ -24,7 +24,7 @@ fn run(args: &Args, call: &Call, deadline: &Deadline) -> Outcome {
     let mut page = Page::new(args, call)?;
     let at = At::open(args, call, deadline, &mut page)?;
     let file = at.file(args)?;
-    let outline = at.outline(&file, &mut page)?;
+    let outline = at.outline(&file, None, &mut page)?;
     let about = format!("{} of {}", count(file.text()?.line_count(), "line"), outline.language());
     if outline.symbols().is_empty() {
         return Ok(page.finish(|_| Summary::last(format!("No symbols in {about}. read_file shows them."))));

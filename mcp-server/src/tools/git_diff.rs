@@ -46,8 +46,11 @@ fn run(args: &Args, call: &Call, deadline: &Deadline) -> Outcome {
 
     let page = view.page()?;
     if diff.files.is_empty() {
-        let advice =
-            if paths.selects_all() { "git_log lists other commits" } else { "Try without `path` and `exclude`" };
+        let advice = match (commits.is_one_commit, paths.selects_all()) {
+            (true, _) => "That is one commit; give `base` or `since` for more",
+            (false, true) => "Try an earlier `base` or `since`",
+            (false, false) => "Try without `path` and `exclude`",
+        };
         return Ok(page.finish(|_| Summary::last(format!("No files differ {}. {advice}.", view.range()))));
     }
     // A patch's position has two numbers, a summary's one.

@@ -88,7 +88,9 @@ fn run(args: &Args, call: &Call, deadline: &Deadline) -> Outcome {
                 _ => entry.append(Entry::headed(repo, &format!("{}@{line}", repo.name()))),
             };
             match args.text("mode") {
-                Some("full") => write_details(&mut entry, &mirror, commit, &about, &filter, reading::line_room(call))?,
+                Some("full") => {
+                    write_details(&mut entry, &mirror, commit, &about, &filter, reading::line_room(call) / 2)?
+                }
                 Some("pickaxe") => write_matches(&mut entry, &mirror, commit, &filter)?,
                 _ => {}
             }
@@ -98,11 +100,13 @@ fn run(args: &Args, call: &Call, deadline: &Deadline) -> Outcome {
         }
     }
     let (found, across) = (log.commits.len(), count(repos.len(), "repo"));
+    let path_advice =
+        if filter.paths.at_any_depth().is_some() { " `path` starts at the root; `**/name` is anywhere." } else { "" };
     Ok(page.finish(|shown| {
         let end = offset + shown;
         let text = match shown {
             0 if log.unfinished > 0 => "No commits were found in time.".to_owned(),
-            0 => format!("No commits match in {across}. Loosen or drop a filter; `path` starts at the root."),
+            0 => format!("No commits match in {across}. Loosen or drop a filter.{path_advice}"),
             _ if end < found || log.unfinished > 0 => {
                 format!("Commits {}-{end} in {across}, newest first.", offset + 1)
             }
@@ -139,7 +143,7 @@ fn say_what_is_missing(page: &mut Page, log: &Log, repos: usize) {
         page.notice(format!("Time ran out, so {part} were not searched. Narrow `repo`, `path` or `since`."));
     }
     if let Some((repo, error)) = log.failed.first() {
-        page.notice(format!("Left out: {}, such as {}: {error}.", count(log.failed.len(), "repo"), repo.name()));
+        page.notice(format!("Left out: {}, such as {}: {error}", count(log.failed.len(), "repo"), repo.name()));
     }
     if !log.cut.is_empty() {
         let names = log.cut.iter().map(|repo| repo.name()).join(", ");

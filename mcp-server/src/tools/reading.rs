@@ -1,6 +1,11 @@
 //! What the tools that read mirrors share: a thread to block on, and a file's lines.
 
-use std::{num::NonZero, ops::Range, sync::LazyLock, time::Duration};
+use std::{
+    num::NonZero,
+    ops::Range,
+    sync::{Arc, LazyLock},
+    time::Duration,
+};
 
 use codeindex_search::{
     files::{File, Outliner, Text},
@@ -83,13 +88,19 @@ impl<'a> At<'a> {
         Entry::file(self.mirror.repo(), &self.commit.id().to_string(), path)
     }
 
-    pub fn outline(&self, file: &File, page: &mut Page) -> Result<std::sync::Arc<Outline>, Failure> {
-        let outline = self.outliner.of(&self.mirror, file)?;
+    /// An outline that has `symbol`, if any has.
+    pub fn outline(&self, file: &File, symbol: Option<&str>, page: &mut Page) -> Result<Arc<Outline>, Failure> {
+        let mut outline = self.outliner.of(&self.mirror, file)?;
+        let lacks_symbol = |outline: &Outline| symbol.is_some_and(|name| outline.named(name).is_empty());
+        if outline.has_errors() && lacks_symbol(&outline) {
+            outline =
+                self.outliner.by_ctags(&self.mirror, file).filter(|other| !lacks_symbol(other)).unwrap_or(outline);
+        }
         if outline.is_from_ctags() {
             page.notice("Symbols come from ctags; each is taken to end where the next begins.");
         }
         if outline.has_errors() {
-            page.notice("Part of the file did not parse, so symbols may be missing.");
+            page.notice("Part of the file did not parse, so symbols may be missing or cut short.");
         }
         Ok(outline)
     }
@@ -108,8 +119,9 @@ impl<'a> At<'a> {
         let asked = start - 1..end.unwrap_or(total).min(total);
         let Some(name) = args.text("symbol") else { return Ok(vec![asked]) };
 
-        let outline = self.outline(file, page)?;
-        let symbols = outline.named(name.trim().trim_end_matches("()"));
+        let name = name.trim().trim_end_matches("()");
+        let outline = self.outline(file, Some(name), page)?;
+        let symbols = outline.named(name);
         if symbols.is_empty() {
             return Err(no_such_symbol(&outline, name));
         }
@@ -141,7 +153,8 @@ fn no_such_symbol(outline: &Outline, name: &str) -> Failure {
         "" => "file_symbols lists those it does; find_symbol looks in other files.".to_owned(),
         _ => format!("Did you mean: {names}?"),
     };
-    Failure(format!("The file defines no symbol `{name}`. {advice}"))
+    let caveat = if outline.has_errors() { " in the part that parses" } else { "" };
+    Failure(format!("The file defines no symbol `{name}`{caveat}. {advice}"))
 }
 
 /// The lines of `spans`, each with its number from 1.

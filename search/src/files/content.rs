@@ -94,7 +94,8 @@ impl Text {
     }
 
     pub fn line_count(&self) -> usize {
-        self.lines().count()
+        self.0.iter().filter(|&&byte| byte == b'\n').count()
+            + usize::from(self.0.last().is_some_and(|&last| last != b'\n'))
     }
 
     /// With `?` for each byte that is not UTF-8, so that offsets stay those of the index.

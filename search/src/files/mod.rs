@@ -99,10 +99,13 @@ fn missing(mirror: &Mirror, commit: &Commit, path: &str) -> Result<Error, Error>
         return Ok(error);
     }
     let mut namesakes = Vec::new();
-    mirror.each_change(None, commit, &Namesakes(file_name(path)), &mut |change| {
+    let searched = mirror.each_change(None, commit, &Namesakes(file_name(path)), &mut |change| {
         namesakes.push(change.path);
         if namesakes.len() < 100 * SUGGESTIONS { ControlFlow::Continue(()) } else { ControlFlow::Break(()) }
-    })?;
+    });
+    if let Err(error) = searched {
+        tracing::debug!(%error, "cannot look for files to suggest");
+    }
     let shared_ending = |other: &str| other.bytes().rev().zip(path.bytes().rev()).take_while(|(a, b)| a == b).count();
     namesakes.sort_by_key(|other| std::cmp::Reverse(shared_ending(other)));
     namesakes.truncate(SUGGESTIONS);

@@ -70,6 +70,12 @@ impl Outliner {
         })
     }
 
+    /// A second opinion on a file that its grammar could not parse, as is common with macros in C.
+    pub fn by_ctags(&self, mirror: &Mirror, file: &File) -> Option<Arc<Outline>> {
+        let text = file.text().ok()?;
+        remembered(&self.tagged, file, || self.tag(mirror, file, text)).ok()
+    }
+
     fn parse(&self, mirror: &Mirror, file: &File, text: &Text) -> Parsed {
         remembered(&self.parsed, file, || {
             let language = language::detect(&file.path, text.bytes()).ok_or(OutlineError::NoGrammar)?;

@@ -90,7 +90,7 @@ impl<'a> Log<'a> {
         self.tips.push(tip.id());
         let (base, since) = match &filter.range.start {
             Some(Since::Time(time)) => (None, Some(*time)),
-            Some(revision) => (mirror.baseline(&tip, revision)?.commit, None),
+            Some(revision) => (filter.range.baseline(mirror, &tip, revision)?.commit, None),
             None => (None, None),
         };
         // Once the list is full, nothing older than its last commit can get in.

@@ -11,6 +11,9 @@ use crate::files::{Content, Text};
 
 const CONTEXT: usize = 3;
 
+/// Comparing takes some hundred bytes of memory for each line.
+const MAX_LINES: usize = 500_000;
+
 /// As much of the line that heads a hunk as git shows.
 const MAX_HEADING_BYTES: usize = 80;
 
@@ -57,6 +60,9 @@ impl Patch {
             entry.map_or(Ok(Content::Text(Text::default())), |entry| Content::read(mirror, &entry))
         };
         match (read(change.old)?, read(change.new)?) {
+            (Content::Text(old), Content::Text(new)) if old.line_count().max(new.line_count()) > MAX_LINES => {
+                patch.remarks.push(format!("not compared: over {MAX_LINES} lines"));
+            }
             (Content::Text(old), Content::Text(new)) => {
                 patch.edits = edits(old.bytes(), new.bytes());
                 if patch.edits.is_empty() && change.old.is_some() && change.new.is_some() {

@@ -1,6 +1,6 @@
 //! The `ref`, `base` and `since` arguments: which part of history is meant.
 
-use codeindex_volume::mirror::{Commit, Mirror, MirrorError, Since};
+use codeindex_volume::mirror::{Baseline, Commit, Mirror, MirrorError, Since};
 use jiff::Timestamp;
 
 use crate::Error;
@@ -10,6 +10,8 @@ pub struct Range {
     /// `None` is the default branch.
     pub(super) tip: Option<String>,
     pub(super) start: Option<Since>,
+    /// Whether the start was given as `since`, and so might have been meant as a time.
+    is_since: bool,
     /// Whether to compare from where the tip left the start's line, as `base...tip` does.
     from_fork: bool,
 }
@@ -37,8 +39,17 @@ impl Range {
         let revisions = left.into_iter().chain(base).map(|name| Since::Revision(or_head(name)));
         let mut starts = revisions.chain(since.map(|text| Since::parse(text, Timestamp::now())));
         match (starts.next(), starts.next()) {
-            (start, None) => Ok(Self { tip: tip.map(or_head), start, from_fork }),
+            (start, None) => Ok(Self { tip: tip.map(or_head), start, is_since: since.is_some(), from_fork }),
             _ => Err(Error::Invalid("Give only one of `base`, `since` and a range in `ref`.".into())),
+        }
+    }
+
+    pub(super) fn baseline(&self, mirror: &Mirror, tip: &Commit, start: &Since) -> Result<Baseline, MirrorError> {
+        match start {
+            Since::Revision(name) if !self.is_since => {
+                Ok(Baseline { commit: Some(mirror.resolve(Some(name))?), is_cut: false })
+            }
+            _ => mirror.baseline(tip, start),
         }
     }
 
@@ -51,7 +62,7 @@ impl Range {
             }
             return Ok(Comparison { old: mirror.first_parent(&new)?, new, is_one_commit: true, is_cut: false });
         };
-        let baseline = mirror.baseline(&new, start)?;
+        let baseline = self.baseline(mirror, &new, start)?;
         let old = match baseline.commit {
             Some(base) if self.from_fork => Some(mirror.merge_base(&base, &new)?.ok_or_else(|| {
                 Error::Invalid("The two share no mirrored commit. Compare them directly with two dots.".into())

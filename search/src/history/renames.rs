@@ -173,15 +173,15 @@ pub(super) fn is_file(entry: Entry) -> bool {
 /// A file's lines without their order.
 struct Pieces {
     size: u64,
-    /// The hash and length of each, sorted.
-    pieces: Vec<(u32, u8)>,
+    /// Each one's hash, sorted, and how many bytes of the file are copies of it.
+    pieces: Vec<(u32, u32)>,
 }
 
 impl Pieces {
     fn of(bytes: &[u8], hasher: &RandomState) -> Self {
         let pieces = bytes.lines_with_terminator().flat_map(|line| line.chunks(PIECE_BYTES));
-        let pieces = pieces.map(|piece| (hasher.hash_one(piece) as u32, piece.len() as u8));
-        Self { size: bytes.len() as u64, pieces: pieces.sorted_unstable().collect() }
+        let totals = pieces.map(|piece| (hasher.hash_one(piece) as u32, piece.len() as u32)).into_grouping_map().sum();
+        Self { size: bytes.len() as u64, pieces: totals.into_iter().sorted_unstable().collect() }
     }
 
     /// In thousandths, if it is enough for a rename.
@@ -189,7 +189,8 @@ impl Pieces {
         let share =
             |bytes: u64| (bytes * 1000).checked_div(self.size.max(other.size)).filter(|&share| share >= MIN_LIKENESS);
         share(self.size.min(other.size))?;
-        let shared = self.pieces.iter().merge_join_by(&other.pieces, Ord::cmp).filter_map(|pair| pair.both());
-        share(shared.map(|((_, length), _)| u64::from(*length)).sum())
+        let shared =
+            self.pieces.iter().merge_join_by(&other.pieces, |a, b| a.0.cmp(&b.0)).filter_map(|pair| pair.both());
+        share(shared.map(|(a, b)| u64::from(a.1.min(b.1))).sum())
     }
 }

@@ -102,7 +102,7 @@ impl<'a> Selection<'a> {
         if changes.iter().all(Result::is_err)
             && let Some(Err(error)) = changes.pop()
         {
-            return Err(Error::Invalid(format!("Cannot apply `since`: {error}.")));
+            return Err(Error::Invalid(format!("Cannot apply `since`. {error}")));
         }
         for (target, changes) in self.targets.iter_mut().zip(changes) {
             failed.extend(changes.is_err().then(|| target.repo.name()));

@@ -30,7 +30,13 @@ pub(super) fn of(grammar: &Grammar, node: Node, name: Node, is_callable: bool, t
         let line_end = rest.bytes().take(4 * MAX_CHARS).position(|byte| byte == b'\n').filter(|_| !is_callable);
         name.end_byte() + line_end.unwrap_or(rest.len())
     });
-    let head = one_line(text.get(start..end).unwrap_or_default());
+    let part = |from: usize, to: usize| one_line(text.get(from..to).unwrap_or_default());
+    // In C a name may follow a whole body: `typedef struct { … } name`.
+    let type_body = node.child_by_field_name("type").and_then(|written| written.child_by_field_name("body"));
+    let head = match type_body.filter(|body| body.end_byte() <= name.start_byte()) {
+        Some(body) => format!("{} {{…}} {}", part(start, body.start_byte()), part(body.end_byte(), end)),
+        None => part(start, end),
+    };
     let head = head.strip_suffix("=>").unwrap_or(&head).trim_end_matches([' ', '{', '[', '(', ':', '=', ';', ',']);
     head.replace("( ", "(").replace(", )", ")").replace(" )", ")")
 }

@@ -3,14 +3,18 @@
 use super::{Outline, Symbol, signature::one_line};
 use crate::ctags::Symbols;
 
+/// How comments start in the languages that ctags is used for.
+const COMMENT_MARKS: [&str; 7] = ["#", "//", "/*", "*/", "--", ";", "%"];
+
 impl Outline {
-    /// Each symbol is taken to run until the next one that is not inside it.
+    /// Each symbol is taken to run from the comment above it until the next symbol that is not inside it.
     pub fn from_ctags(language: &'static str, text: &str, tags: &Symbols) -> Self {
         let mut symbols: Vec<Symbol> = Vec::new();
         let mut definitions = Vec::new();
         let mut open: Vec<usize> = Vec::new();
         let mut tags = tags.iter().peekable();
         let mut line_end = 0;
+        let mut comment_start = None;
         for (line, content) in (1..).zip(text.split_inclusive('\n')) {
             line_end += content.len();
             while let Some(tag) = tags.next_if(|tag| (tag.bytes.start as usize) < line_end) {
@@ -23,7 +27,7 @@ impl Outline {
                     kind: tag.kind.to_owned().into(),
                     signature: one_line(content).trim_end_matches([' ', '{', ';']).to_owned(),
                     line,
-                    start_line: line,
+                    start_line: comment_start.unwrap_or(line),
                     end_line: line,
                     parent: open.last().copied(),
                     depth: open.len(),
@@ -31,7 +35,11 @@ impl Outline {
                 definitions.push(bytes);
                 open.push(symbols.len() - 1);
             }
-            if !content.trim().is_empty() {
+            let (content, defines) = (content.trim(), symbols.last().is_some_and(|symbol| symbol.line == line));
+            let continues = comment_start.is_some() && content.starts_with('*');
+            let is_comment = !defines && (continues || COMMENT_MARKS.iter().any(|mark| content.starts_with(mark)));
+            comment_start = is_comment.then(|| comment_start.unwrap_or(line));
+            if !is_comment && !content.is_empty() {
                 open.iter().for_each(|&symbol| symbols[symbol].end_line = line);
             }
         }

@@ -22,6 +22,9 @@ const MAX_AGE: Duration = Duration::from_secs(60);
 const DELTA_CACHE_BYTES: usize = 16 << 20;
 const OBJECT_CACHE_BYTES: usize = 1 << 20;
 
+/// A few bytes of delta can claim to unpack to any size.
+const MAX_OBJECT_BYTES: usize = 256 << 20;
+
 /// A fetch changes the commits or the shallow boundary, and so leads to a fresh store.
 type Key = (PathBuf, Vec<ObjectId>, Option<std::time::SystemTime>);
 
@@ -55,8 +58,9 @@ impl Store {
     }
 
     fn read(path: &Path, hash: gix::hash::Kind) -> std::io::Result<Self> {
-        let objects =
-            gix::odb::Store::at_opts(path.join("objects"), hash, &mut std::iter::empty(), Default::default())?;
+        let options =
+            gix::odb::store::init::Options { alloc_limit_bytes: Some(MAX_OBJECT_BYTES), ..Default::default() };
+        let objects = gix::odb::Store::at_opts(path.join("objects"), hash, &mut std::iter::empty(), options)?;
         let shallow: HashSet<ObjectId> = match std::fs::read_to_string(path.join("shallow")) {
             Ok(lines) => lines.lines().filter_map(|line| line.parse().ok()).collect(),
             Err(error) if error.kind() == std::io::ErrorKind::NotFound => HashSet::new(),

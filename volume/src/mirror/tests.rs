@@ -1,4 +1,5 @@
 use std::cell::Cell;
+use std::ops::ControlFlow;
 use std::process::Command;
 use std::time::Duration;
 
@@ -108,7 +109,7 @@ fn revisions_resolve_as_in_git() {
         for nonsense in
             ["", "~", "main~x", "main^{tree}", "main:a", "main~99999999999999999999", &"a".repeat(65), "é~é"]
         {
-            assert!(resolve(&open(&scope), nonsense).ends_with("served: main, release/1, v1"), "{nonsense}");
+            assert!(resolve(&open(&scope), nonsense).ends_with("Served: main, release/1, v1."), "{nonsense}");
         }
     }
 }
@@ -148,7 +149,9 @@ fn only_served_commits_make_a_prefix_ambiguous() {
     }
     let one = fixture.git("rev-parse one");
     assert_eq!(resolve(&open(&fixture.serve(&["refs/heads/one"])), &one[..4]), one);
-    assert!(resolve(&open(&fixture.serve(&["refs/heads/one", "refs/heads/two"])), &one[..4]).contains("more than one"));
+    assert!(
+        resolve(&open(&fixture.serve(&["refs/heads/one", "refs/heads/two"])), &one[..4]).contains("Several commits")
+    );
 }
 
 #[test]
@@ -207,7 +210,7 @@ fn an_open_mirror_survives_fetches_and_repacks() {
         fixture.commit(&["other"]);
         fixture.git("repack -q -d");
     }
-    assert!(resolve(&before, "0123456").starts_with("no served"));
+    assert!(resolve(&before, "0123456").starts_with("No served"));
     fixture.git("gc -q --prune=now");
     for mirror in [&before, &unused, &open(&scope), &open(&fixture.serve(&[]))] {
         assert_eq!(read(mirror).unwrap(), b"1700000100");
@@ -222,4 +225,25 @@ fn work_stops_once_cancelled() {
     let mirror = open(&scope);
     drop(mirror.deadline().cancel_on_drop());
     assert!(matches!(mirror.resolve(None), Err(MirrorError::TimedOut)));
+}
+
+#[test]
+fn trees_that_spell_out_endless_paths_are_refused() {
+    let fixture = Fixture::new("sha1");
+    fixture.commit(&["a"]);
+    let mut tree = fixture.git("rev-parse main^{tree}");
+    for _ in 0..12 {
+        let entry = |name: char| {
+            [format!("40000 {}\0", name.to_string().repeat(200)).into_bytes(), hex::decode(&tree).unwrap()]
+        };
+        std::fs::write(fixture.root.path().join("tree"), ('a'..='z').flat_map(entry).flatten().collect::<Vec<_>>())
+            .unwrap();
+        tree = fixture.git("hash-object -w -t tree ../tree");
+    }
+    fixture.git(&format!("update-ref refs/heads/main {}", fixture.git(&format!("commit-tree -m bomb {tree}"))));
+    let scope = fixture.serve(&[]);
+    let mirror = open(&scope);
+    let walked =
+        mirror.each_change(None, &mirror.resolve(None).unwrap(), &Everything, &mut |_| ControlFlow::Continue(()));
+    assert!(matches!(walked, Err(MirrorError::TooManyFiles)), "{walked:?}");
 }

@@ -20,8 +20,7 @@ pub fn parse_time(text: &str, now: Timestamp) -> Option<Timestamp> {
         _ if let Ok(local) = text.parse::<civil::DateTime>() => local.to_zoned(TimeZone::UTC).ok()?,
         // git also writes `2.weeks.ago`.
         _ => {
-            let dotted = text.contains('.').then(|| text.replace('.', " "));
-            let age: Span = text.parse().ok().or_else(|| dotted?.parse().ok())?;
+            let age: Span = text.parse().or_else(|_| text.replace('.', " ").replace("last ", "1 ").parse()).ok()?;
             now.checked_sub(age.abs()).ok()?
         }
     };
@@ -41,6 +40,13 @@ mod tests {
     use super::*;
 
     #[test]
+    fn a_period_ends_with_the_whole_of_its_last_day() {
+        let read = |text| parse_end_time(text, Timestamp::UNIX_EPOCH).unwrap().to_string();
+        assert_eq!(read("2026-03-01"), "2026-03-01T23:59:59Z");
+        assert_eq!(read("2026-03-01 00:00"), "2026-03-01T00:00:00Z");
+    }
+
+    #[test]
     fn reads_dates_and_ages_but_not_revisions() {
         let read = |text| parse_time(text, "2026-03-31T12:00:00Z".parse().unwrap()).map(|time| time.to_string());
         for (text, time) in [
@@ -52,6 +58,7 @@ mod tests {
             ("36h", "2026-03-30T00:00:00Z"),
             ("2 weeks ago", "2026-03-17T12:00:00Z"),
             ("2.weeks.ago", "2026-03-17T12:00:00Z"),
+            ("last week", "2026-03-24T12:00:00Z"),
             ("1 month", "2026-02-28T12:00:00Z"),
         ] {
             assert_eq!(read(text).as_deref(), Some(time), "{text}");

@@ -9,8 +9,10 @@ use gix::objs::{Kind, TreeRefIter};
 
 use super::{Commit, Mirror, MirrorError, Result};
 
-/// Bounds the memory of one comparison.
-const MAX_CHANGES: usize = 500_000;
+/// A few small trees that hold each other can spell out any number of paths, of any length.
+const MAX_PATH_BYTES: usize = 4096;
+/// Some 700,000 files of usual paths.
+const MAX_WALKED_BYTES: usize = 128 << 20;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 pub enum EntryKind {
@@ -116,11 +118,11 @@ impl Mirror<'_> {
     /// The files of `paths` that differ from `old`, or from nothing, to `new`, in git's order.
     pub fn changes(&self, old: Option<&Commit>, new: &Commit, paths: &dyn Paths) -> Result<Vec<Change>> {
         let mut changes = Vec::new();
-        let overflowed = self.each_change(old, new, paths, &mut |change| {
+        self.each_change(old, new, paths, &mut |change| {
             changes.push(change);
-            if changes.len() > MAX_CHANGES { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
+            ControlFlow::Continue(())
         })?;
-        if overflowed { Err(MirrorError::TooManyChanges(MAX_CHANGES)) } else { Ok(changes) }
+        Ok(changes)
     }
 
     /// Whether [`Self::changes`] would find any.
@@ -147,7 +149,7 @@ impl Mirror<'_> {
     pub fn children(&self, path: &str, folder: Entry) -> Result<Vec<(String, Entry)>> {
         let mut children = Vec::new();
         for Change { path, new, .. } in
-            self.compare(&Change { path: path.to_owned(), old: None, new: Some(folder) }, &Everything)?
+            self.compare(&Change { path: path.to_owned(), old: None, new: Some(folder) }, &Everything, &mut 0)?
         {
             match new {
                 Some(entry) if entry.kind != EntryKind::Folder || self.has_files(&path, entry)? => {
@@ -173,10 +175,10 @@ impl Mirror<'_> {
         paths: &dyn Paths,
         visit: &mut dyn FnMut(Change) -> ControlFlow<()>,
     ) -> Result<bool> {
-        let mut waiting = vec![folders];
+        let (mut waiting, mut walked) = (vec![folders], 0);
         while let Some(change) = waiting.pop() {
             if change.new.or(change.old).is_some_and(|entry| entry.kind == EntryKind::Folder) {
-                waiting.extend(self.compare(&change, paths)?.into_iter().rev());
+                waiting.extend(self.compare(&change, paths, &mut walked)?.into_iter().rev());
             } else if visit(change).is_break() {
                 return Ok(true);
             }
@@ -185,7 +187,7 @@ impl Mirror<'_> {
     }
 
     /// The wanted entries that differ between two folders. A file that became a folder is two changes.
-    fn compare(&self, folders: &Change, paths: &dyn Paths) -> Result<Vec<Change>> {
+    fn compare(&self, folders: &Change, paths: &dyn Paths, walked: &mut usize) -> Result<Vec<Change>> {
         let mut changes = Vec::new();
         if folders.old == folders.new {
             return Ok(changes);
@@ -218,6 +220,10 @@ impl Mirror<'_> {
                 false => paths.has_file(&path) && !self.repo.hides(&path),
             };
             if is_wanted {
+                *walked += path.len() + size_of::<Change>();
+                if path.len() > MAX_PATH_BYTES || *walked > MAX_WALKED_BYTES {
+                    return Err(MirrorError::TooManyFiles);
+                }
                 changes.push(Change { path, old: before.as_ref().map(Entry::of), new: after.as_ref().map(Entry::of) });
             }
         }
