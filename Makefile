@@ -18,6 +18,7 @@ lint:
 	cargo fmt --all --check
 	cargo clippy --locked --workspace --all-targets -- --deny warnings
 	git ls-files -z '*.sh' .ci/run | xargs -0 shellcheck
+	mypy --strict --cache-dir target/mypy e2e/clients
 
 ## Measure every target beside its peer. SUITES="index search" runs only those.
 bench: tools

@@ -7,3 +7,4 @@ mod files;
 mod history;
 mod hosts;
 mod index;
+mod search;

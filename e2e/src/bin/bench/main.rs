@@ -3,6 +3,7 @@
 mod cluster;
 mod history;
 mod index;
+mod search;
 
 use std::process::ExitCode;
 
@@ -13,7 +14,8 @@ use codeindex_e2e::table::Table;
 
 type Suite = fn(&mut Table) -> Result<()>;
 
-const SUITES: &[(&str, Suite)] = &[("index", index::run), ("history", history::run), ("cluster", cluster::run)];
+const SUITES: &[(&str, Suite)] =
+    &[("search", search::run), ("index", index::run), ("history", history::run), ("cluster", cluster::run)];
 
 #[derive(Parser)]
 struct Flags {

@@ -1,0 +1,204 @@
+//! The search tools over the crates corpus, through HTTP with a token, beside `zoekt-mcp`.
+
+mod peer;
+
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result, ensure};
+use codeindex_e2e::{
+    corpus::{self, Corpus},
+    local::{Site, TOKEN, Up, files_in},
+    programs::output,
+    repo::git,
+    table::{Table, quantile, time},
+    zoekt::Webserver,
+};
+use codeindex_zoekt::{
+    Client, Options,
+    query::{Field, Query, Text},
+};
+use rand::prelude::*;
+use serde_json::json;
+
+use peer::Peer;
+
+/// Rare and common words, phrases, regexes, symbols, filters, operators and a miss.
+const QUERIES: [&str; 20] = [
+    "spawn_blocking",
+    "TcpListener",
+    "Deserializer",
+    "unwrap",
+    "timeout",
+    "ECONNRESET",
+    "\"impl Drop for\"",
+    "\"out of bounds\"",
+    r"fn\s+poll_\w+",
+    r"unsafe.*transmute",
+    r"Atomic(U32|U64)::new",
+    "sym:Builder",
+    "sym:from_utf8_lossy",
+    "lang:c memcpy",
+    r"file:Cargo\.toml rust-version",
+    "repo:tokio JoinHandle",
+    "case:yes SAFETY -file:test",
+    "mutex condvar",
+    "backoff or jitter",
+    "no_such_thing_anywhere",
+];
+const ROUNDS: usize = 7;
+const NAMES: usize = 200;
+
+pub fn run(table: &mut Table) -> Result<()> {
+    let corpus = corpus::crates()?;
+    let mut peer = Peer::start(&corpus)?;
+    let mut site = Site::new()?;
+    site.spec["sources"][0]["git"] = corpus.source();
+    site.sync()?;
+    let up = site.up()?;
+
+    mixed_queries(table, &up, &mut peer)?;
+    let names = defined_names(&corpus)?;
+    symbols(table, &up, &peer, &names)?;
+    own_time(table, &site, &up, &names)?;
+
+    let list = json!({"jsonrpc": "2.0", "id": 1, "method": "tools/list"});
+    let request = up.http.post(up.url()).bearer_auth(TOKEN).header("Accept", "application/json, text/event-stream");
+    let bytes = request.json(&list).send()?.error_for_status()?.bytes()?.len();
+    table.row("The tool list", format!("{bytes} bytes"), "", "under 9,000", bytes < 9000);
+    Ok(())
+}
+
+fn timed<T>(call: impl FnOnce() -> Result<T>) -> Result<(Duration, T)> {
+    let start = Instant::now();
+    call().map(|value| (start.elapsed(), value))
+}
+
+fn geometric_mean(times: impl Iterator<Item = Duration>) -> Duration {
+    let logs: Vec<_> = times.map(|time| time.as_secs_f64().ln()).collect();
+    Duration::from_secs_f64((logs.iter().sum::<f64>() / logs.len() as f64).exp())
+}
+
+/// One side's calls with one query.
+#[derive(Default)]
+struct Calls {
+    times: Vec<Duration>,
+    bytes: usize,
+}
+
+impl Calls {
+    fn add(&mut self, call: impl FnOnce() -> Result<String>) -> Result<()> {
+        let (time, answer) = timed(call)?;
+        self.times.push(time);
+        self.bytes = self.bytes.max(answer.len());
+        Ok(())
+    }
+
+    fn median(&self) -> Duration {
+        quantile(&self.times, 0.5)
+    }
+}
+
+fn mixed_queries(table: &mut Table, up: &Up, peer: &mut Peer) -> Result<()> {
+    let (mut ours, mut theirs) = (QUERIES.map(|_| Calls::default()), QUERIES.map(|_| Calls::default()));
+    for _ in 0..ROUNDS {
+        for (at, query) in QUERIES.iter().enumerate() {
+            ours[at].add(|| up.call("search_code", json!({"query": query})))?;
+        }
+        for (at, query) in QUERIES.iter().enumerate() {
+            theirs[at].add(|| peer.search(query))?;
+        }
+    }
+    for (at, query) in QUERIES.iter().enumerate() {
+        eprintln!("{query:32} {:>9} {:>9}", time(ours[at].median()), time(theirs[at].median()));
+    }
+    let [our_mean, their_mean] = [&ours, &theirs].map(|side| geometric_mean(side.iter().map(Calls::median)));
+    table.faster("`search_code`, geometric mean of each query's median", our_mean, their_mean, 4.0);
+    let [our_first, their_first] = [&ours, &theirs].map(|side| geometric_mean(side.iter().map(|calls| calls.times[0])));
+    table.row("The same, first call only: no outline is cached", time(our_first), time(their_first), "none", true);
+
+    let [our_bytes, their_bytes] = [&ours, &theirs].map(|side| side.each_ref().map(|calls| calls.bytes));
+    let (median, peers) = (quantile(&our_bytes, 0.5), quantile(&their_bytes, 0.5));
+    let ratio = peers / median;
+    table.row(
+        "Median answer",
+        format!("{median} bytes ({ratio}×)"),
+        format!("{peers} bytes"),
+        "20× smaller",
+        ratio >= 20,
+    );
+    let (largest, peers) = (quantile(&our_bytes, 1.0), quantile(&their_bytes, 1.0));
+    table.row("Largest answer", format!("{largest} bytes"), format!("{peers} bytes"), "8,000 bytes", largest <= 8000);
+    Ok(())
+}
+
+/// One public name from each of a seeded sample of crates.
+fn defined_names(corpus: &Corpus) -> Result<Vec<String>> {
+    let mut random = StdRng::seed_from_u64(1);
+    let mut names = Vec::new();
+    for name in corpus.names.clone().sample(&mut random, corpus.names.len()) {
+        let mut grep = git();
+        grep.arg("-C").arg(corpus.repository(name));
+        grep.args(["grep", "-ohE", r"^ *pub (fn|struct|enum|trait|const|type) \w{4,}[(<: ;]", "HEAD", "--", "*.rs"]);
+        // Finding nothing is an error to grep.
+        let found = output(&mut grep).unwrap_or_default();
+        let name = found.lines().choose(&mut random).and_then(|line| line[..line.len() - 1].split(' ').next_back());
+        names.extend(name.filter(|name| name.len() >= 4).map(str::to_owned));
+        if names.len() == NAMES {
+            break;
+        }
+    }
+    Ok(names)
+}
+
+fn symbols(table: &mut Table, up: &Up, peer: &Peer, names: &[String]) -> Result<()> {
+    let times = names.iter().map(|name| Ok(timed(|| up.call("find_symbol", json!({"name": name})))?.0));
+    let times = times.collect::<Result<Vec<_>>>()?;
+    table.under("`find_symbol`, median of first calls", quantile(&times, 0.5), Duration::from_millis(5));
+
+    // Stock Zoekt judges which names are defined once, and where.
+    let (mut defined_once, mut first) = (0, 0);
+    for name in names {
+        let files = peer.zoekt.search(&format!("case:yes sym:^{name}$"), None)?;
+        let [file] = &files[..] else { continue };
+        let path = file["FileName"].as_str().context("no path")?;
+        let repo = file["Repository"].as_str().context("no repository")?.rsplit('/').next().unwrap_or_default();
+        let answer = up.call("search_code", json!({"query": name}))?;
+        let shown = answer.lines().flat_map(files_in).next();
+        defined_once += 1;
+        first += usize::from(shown == Some(format!("git/{} {path}", repo.trim_end_matches(".git"))));
+    }
+    ensure!(defined_once >= 50, "only {defined_once} names are defined once");
+    let share = format!("{}% of {defined_once}", first * 100 / defined_once);
+    table.row("A name defined once has its definition first", share, "", "95%", first * 100 >= defined_once * 95);
+    Ok(())
+}
+
+/// A whole call, less the same search sent straight to a Zoekt on the same shards, for searches that take one request.
+fn own_time(table: &mut Table, site: &Site, up: &Up, names: &[String]) -> Result<()> {
+    let zoekt = Webserver::start(&site.volume().shards())?;
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+    let address = zoekt.url.trim_start_matches("http://").parse()?;
+    let client = runtime.block_on(async { Client::connect(address) });
+    let options =
+        Options { shard_limit: 1 << 20, total_limit: 1 << 20, context_lines: 0, time: Duration::from_secs(10) };
+    let catalog = site.catalog()?;
+    let builds = || catalog.repos.values().flat_map(|repo| &repo.index).map(|index| index.base.id.0).collect();
+
+    let mut differences = Vec::new();
+    for name in names.iter().take(NAMES / 2) {
+        let call = || up.call("search_code", json!({"query": name}));
+        if call()?.starts_with("At least") {
+            continue;
+        }
+        let text = Query::Text(Text::literal(name, Field::ContentOrPath));
+        let query = Query::And(vec![Query::RepoIds(builds()), Query::Branches(vec![("HEAD".into(), builds())]), text]);
+        let (mut whole, mut direct) = (Calls::default(), Calls::default());
+        for _ in 0..ROUNDS {
+            whole.add(call)?;
+            direct.add(|| Ok(runtime.block_on(client.search(&query, options)).map(|_| String::new())?))?;
+        }
+        differences.push(whole.median().saturating_sub(direct.median()));
+    }
+    table.under("Our own time on top of Zoekt's, median", quantile(&differences, 0.5), Duration::from_micros(500));
+    Ok(())
+}
