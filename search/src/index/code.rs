@@ -1,20 +1,19 @@
 //! Code search.
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::BTreeMap;
 
 use codeindex_syntax::outline::Outline;
 use codeindex_volume::Scope;
-use codeindex_zoekt::query::{Expr, Field, Pattern, Query, Text};
+use codeindex_zoekt::query::{Expr, Field};
 use itertools::Itertools;
 
 use super::{
     Searcher,
+    attempt::{Attempt, Effort, wanted_texts, words},
     found::{Coverage, File, Found, Hit, Line, RepoCount, Totals, Window},
     gather::Hits,
-    rank::{defined_name, ranked},
-    readings::{names_refs, readings},
-    selection::{Filters, Selection},
-    symbols::whole_symbol,
+    rank::ranked,
+    selection::Filters,
 };
 use crate::Error;
 
@@ -43,21 +42,6 @@ pub struct FileLines<'a> {
     pub matches: usize,
 }
 
-/// The reading of a query that found something, or the one that was asked for.
-struct Attempt<'a> {
-    selection: Selection<'a>,
-    expr: Expr,
-    query: Query,
-    found: Hits<'a>,
-}
-
-#[derive(Clone, Copy, PartialEq)]
-enum Effort {
-    Quick,
-    Thorough,
-    PathsOnly,
-}
-
 impl Searcher {
     /// Matching files, best first. With `context`, they come with their lines and that many around each.
     pub async fn search_code<'a>(
@@ -70,12 +54,9 @@ impl Searcher {
         let is_first = window.offset == 0 && window.seen.is_empty();
         let effort = if is_first && window.limit <= MAX_SAMPLE { Effort::Quick } else { Effort::Thorough };
         let mut attempt = self.first_fruitful(scope, search, effort).await?;
-        let is_sample = effort == Effort::Quick && attempt.found.gaps.limited && !attempt.found.gaps.timed_out;
+        self.widen(&mut attempt, window.limit).await?;
+        let is_sample = attempt.is_sample();
         let words = words(&attempt.expr);
-        if is_sample {
-            let definitions = self.missed_definitions(&attempt, &words, window.limit).await?;
-            attempt.found.hits.extend(definitions);
-        }
         let (totals, coverage) = self.summed_up(&attempt).await?;
         let Attempt { selection, query, found, .. } = attempt;
         let mut hits = ranked(found.hits, &words);
@@ -98,7 +79,7 @@ impl Searcher {
             }
         }
         let each = if totals.files == 1 && totals.exact { LINES_OF_LONE_FILE } else { lines_each(&hits, context) };
-        let outlines = self.outlines_to_show(scope, &hits).await?;
+        let outlines = self.outlines(scope, &hits.iter().collect_vec()).await?;
         let files = hits.into_iter().zip(outlines).map(|(hit, outline)| file_lines(hit, each, outline.as_deref()));
         Ok(page.with_items(files.collect()))
     }
@@ -114,76 +95,6 @@ impl Searcher {
         let (totals, coverage) = self.summed_up(&attempt).await?;
         let counts = RepoCount::tally(attempt.found.hits.iter().map(|hit| hit.file.repo));
         Ok(Found::windowed(counts, &window, totals, coverage))
-    }
-
-    async fn first_fruitful<'a>(
-        &self,
-        scope: &'a Scope,
-        search: CodeSearch<'_>,
-        effort: Effort,
-    ) -> Result<Attempt<'a>, Error> {
-        let readings = readings(search.query, search.literal)?;
-        let every_ref = readings.in_order.iter().any(|reading| names_refs(&reading.expr));
-        let base = Selection::new(scope, &search.filters, every_ref).await?;
-        let mut fruitless = None;
-        let mut error = readings.error;
-        let mut selections = vec![base];
-        selections.extend(selections[0].deepened());
-        for (selection, reading) in selections.iter().cartesian_product(&readings.in_order) {
-            let mut selection = selection.clone();
-            let query = match selection.lower(&reading.expr) {
-                Ok(query) => query,
-                Err(unknown) => {
-                    error.get_or_insert(unknown);
-                    continue;
-                }
-            };
-            let found = match effort {
-                Effort::Quick => self.quick(&selection, &query).await?,
-                Effort::Thorough => self.thorough(&selection, &query).await?,
-                Effort::PathsOnly => self.thorough(&selection, &query.clone().quiet()).await?,
-            };
-            selection.notices.extend(reading.notice.clone());
-            let attempt = Attempt { selection, expr: reading.expr.clone(), query, found };
-            if !attempt.found.hits.is_empty() || attempt.found.gaps.timed_out {
-                return Ok(attempt);
-            }
-            if reading.notice.is_none() {
-                fruitless.get_or_insert(attempt);
-            }
-        }
-        fruitless.ok_or_else(|| error.unwrap_or(Error::Unavailable))
-    }
-
-    /// Limits must not cost the best hit. Definitions are few, so they can be looked for where uses were too many.
-    async fn missed_definitions<'a>(
-        &self,
-        attempt: &Attempt<'a>,
-        words: &[&str],
-        limit: usize,
-    ) -> Result<Vec<Hit<'a>>, Error> {
-        let names = wanted_texts(&attempt.expr).filter(|text| is_name(text.pattern.required_text())).collect_vec();
-        if names.is_empty() {
-            return Ok(Vec::new());
-        }
-        let defining = |symbols: Vec<Query>| Query::And(vec![Query::Or(symbols), attempt.query.clone().quiet()]);
-        let within_symbol = |text: &&Text| {
-            let pattern = Pattern::Literal(text.pattern.required_text().to_owned());
-            Query::Text(Text { pattern, field: Field::Symbol, case_sensitive: text.case_sensitive })
-        };
-        let mut found = self.quick(&attempt.selection, &defining(names.iter().map(within_symbol).collect())).await?;
-        let defines = |hit: &Hit| defined_name(hit).is_some();
-        if found.gaps.limited && !found.hits.iter().chain(&attempt.found.hits).any(defines) {
-            let whole = names.iter().map(|text| whole_symbol(text.pattern.required_text(), text.case_sensitive));
-            found = self.quick(&attempt.selection, &defining(whole.try_collect()?)).await?;
-        }
-        let known: HashSet<_> = attempt.found.hits.iter().map(|hit| hit.file.identity()).collect();
-        found.hits.retain(|hit| defines(hit) && !known.contains(&hit.file.identity()));
-        let best = ranked(found.hits, words);
-        let files = attempt.selection.of_files(best.iter().take(limit).map(|hit| &hit.file));
-        let mut missed = self.with_context(&files, &attempt.query, 0).await?.hits;
-        missed.retain(|hit| !known.contains(&hit.file.identity()));
-        Ok(missed)
     }
 
     async fn summed_up<'a>(&self, attempt: &Attempt<'a>) -> Result<(Totals, Coverage<'a>), Error> {
@@ -209,22 +120,6 @@ fn advice_on_query(expr: &Expr) -> &'static str {
     } else {
         "Try a shorter part of the text, or fewer filters."
     }
-}
-
-fn wanted_texts(expr: &Expr) -> impl Iterator<Item = &Text> {
-    expr.leaves().into_iter().filter_map(|leaf| match leaf {
-        (Expr::Text(text), true) if text.field != Field::Path => Some(text),
-        _ => None,
-    })
-}
-
-fn words(expr: &Expr) -> Vec<&str> {
-    wanted_texts(expr).map(|text| text.pattern.required_text()).collect()
-}
-
-/// Zoekt cannot look up a text of under three characters.
-fn is_name(text: &str) -> bool {
-    text.chars().count() >= 3 && text.chars().all(|c| c.is_alphanumeric() || matches!(c, '_' | '$'))
 }
 
 /// The most matching lines that each file can have while the page keeps to its share.

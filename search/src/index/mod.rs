@@ -3,6 +3,7 @@
 //! A `Selection` turns the caller's scope and [`Filters`] into the only queries that reach Zoekt, and checks what comes
 //! back. [`Searcher`]'s methods decide what to ask, rank the files, and cut out the [`Window`] that is to be shown.
 
+mod attempt;
 mod code;
 mod found;
 mod gather;

@@ -15,8 +15,8 @@ use super::{
 };
 use crate::Error;
 
-/// How long a page waits for the names of enclosing symbols. Lines are shown without them after that.
-const SHOW_TIME: Duration = Duration::from_millis(500);
+/// How long a page waits for its outlines. Lines are shown without enclosing symbols and roles after that.
+const PARSE_TIME: Duration = Duration::from_secs(8);
 /// Threads that one call may keep busy.
 const THREADS: usize = 4;
 
@@ -31,21 +31,8 @@ fn key(hit: &Hit) -> Key {
 }
 
 impl Searcher {
-    pub(super) async fn outlines_to_show(
-        &self,
-        scope: &Scope,
-        hits: &[Hit<'_>],
-    ) -> Result<Vec<Option<Arc<Outline>>>, Error> {
-        self.outlines(scope, &hits.iter().collect::<Vec<_>>(), SHOW_TIME).await
-    }
-
     /// One for each hit: `None` where there is no grammar, the mirror cannot be read or the time ran out.
-    pub(super) async fn outlines(
-        &self,
-        scope: &Scope,
-        hits: &[&Hit<'_>],
-        time: Duration,
-    ) -> Result<Vec<Option<Arc<Outline>>>, Error> {
+    pub(super) async fn outlines(&self, scope: &Scope, hits: &[&Hit<'_>]) -> Result<Vec<Option<Arc<Outline>>>, Error> {
         let mut outlines: Vec<_> = hits.iter().map(|hit| self.outlines.get(&key(hit))?.upgrade()).collect();
         let is_missing = |at: &usize| {
             outlines[*at].is_none() && hits[*at].line_count() > 0 && Outline::supports(&hits[*at].file.path)
@@ -54,7 +41,7 @@ impl Searcher {
         let files = missing.iter().map(|at| &hits[*at].file);
         let jobs = files.map(|file| (file.repo, (file.at.commit.clone(), file.path.clone())));
         let outliner = self.outliner.clone();
-        let parsed = on_threads(scope, jobs, time, move |repo, (commit, path), deadline| {
+        let parsed = on_threads(scope, jobs, PARSE_TIME, move |repo, (commit, path), deadline| {
             let mirror = repo.mirror(deadline).ok()?;
             outliner.at(&mirror, &mirror.resolve(Some(&commit)).ok()?, &path).ok()?
         });

@@ -35,9 +35,18 @@ pub(super) fn is_peripheral(category: Category) -> bool {
     matches!(category, Category::Test | Category::Vendored | Category::Generated)
 }
 
-/// The name that the file's best line defines, if that line matches the whole of one.
-pub(super) fn defined_name(hit: &Hit) -> Option<LineMatch> {
-    let may_define = hit.matched.score / FILE_SCORE_SCALE >= DEFINITION_SCORE;
+pub(super) fn defines_a_name(hit: &Hit) -> bool {
+    defining_line(hit).is_some()
+}
+
+/// ctags also takes headings for symbols.
+fn is_prose(hit: &Hit) -> bool {
+    matches!(hit.matched.language.as_str(), "Markdown" | "reStructuredText" | "AsciiDoc" | "Text")
+}
+
+/// The file's best line, if what matches there is the whole name of a symbol.
+fn defining_line(hit: &Hit) -> Option<LineMatch> {
+    let may_define = hit.matched.score / FILE_SCORE_SCALE >= DEFINITION_SCORE && !is_prose(hit);
     may_define.then(|| hit.lines().next()).flatten().filter(|line| line.score >= DEFINITION_SCORE)
 }
 
@@ -92,16 +101,14 @@ impl Merit {
             texts.into_iter().any(|text| words.iter().any(|word| word.as_bytes() == text))
         };
         let category = Category::of(&hit.file.path, b"");
-        // ctags also takes headings for symbols.
-        let is_prose = matches!(hit.matched.language.as_str(), "Markdown" | "reStructuredText" | "AsciiDoc" | "Text");
-        let name = match defined_name(hit).filter(|_| !is_prose) {
+        let name = match defining_line(hit) {
             Some(line) if is_as_typed(&line) => Name::DefinedAsTyped,
             Some(_) => Name::Defined,
             None => Name::Undefined,
         };
         let tier = match name {
             _ if is_peripheral(category) => Tier::Peripheral,
-            Name::Undefined if is_prose || category != Category::Source => Tier::Prose,
+            Name::Undefined if is_prose(hit) || category != Category::Source => Tier::Prose,
             Name::Undefined => Tier::Source,
             _ => Tier::Definition,
         };

@@ -1,7 +1,5 @@
 //! Where a name occurs as a whole word, and what part it plays there.
 
-use std::time::Duration;
-
 use codeindex_syntax::outline::{Outline, Role};
 use codeindex_volume::Scope;
 use codeindex_zoekt::query::{Field, Pattern, Regex, Text};
@@ -17,8 +15,6 @@ use super::{
     symbols::Name,
 };
 use crate::Error;
-
-const PARSE_TIME: Duration = Duration::from_secs(10);
 
 #[derive(Debug)]
 pub struct References<'a> {
@@ -45,7 +41,7 @@ impl Searcher {
     ) -> Result<Found<'a, References<'a>>, Error> {
         let mut page = self.occurrences(scope, name, filters, window).await?;
         let hits = std::mem::take(&mut page.items);
-        let outlines = self.outlines(scope, &hits.iter().collect_vec(), PARSE_TIME).await?;
+        let outlines = self.outlines(scope, &hits.iter().collect_vec()).await?;
         let files = hits.into_iter().zip(outlines).map(|(hit, outline)| references(hit, outline.as_deref()));
         Ok(page.with_items(files.collect()))
     }

@@ -1,6 +1,6 @@
 //! Where a name is defined, by the symbols that ctags found.
 
-use std::{cmp::Reverse, time::Duration};
+use std::cmp::Reverse;
 
 use codeindex_syntax::language::{self, Category};
 use codeindex_volume::Scope;
@@ -20,7 +20,6 @@ use super::{
 };
 use crate::Error;
 
-const SIGNATURE_TIME: Duration = Duration::from_millis(500);
 /// How many other names, kinds or languages a notice lists.
 const LISTED: usize = 8;
 
@@ -167,7 +166,7 @@ impl Searcher {
         let runs_on = |text: &str| text.matches('(').count() > text.matches(')').count();
         let unfinished = shown.iter_mut().filter(|candidate| runs_on(&candidate.line.text)).take(50).collect_vec();
         let files = unfinished.iter().map(|candidate| &hits[candidate.hit]).collect_vec();
-        let outlines = self.outlines(scope, &files, SIGNATURE_TIME).await?;
+        let outlines = self.outlines(scope, &files).await?;
         for (candidate, outline) in unfinished.into_iter().zip(&outlines) {
             let mut symbols = outline.iter().flat_map(|outline| outline.symbols());
             let line = &mut candidate.line;
@@ -181,7 +180,7 @@ impl Searcher {
 
 const NO_SUCH_SYMBOL: &str = "No such symbol. Try part of the name with `*`, or search_code.";
 
-fn within_symbol(text: &str, case_sensitive: bool) -> Query {
+pub(super) fn within_symbol(text: &str, case_sensitive: bool) -> Query {
     Query::Text(Text { pattern: Pattern::Literal(text.to_owned()), field: Field::Symbol, case_sensitive })
 }
 

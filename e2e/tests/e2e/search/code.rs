@@ -145,15 +145,15 @@ fn awkward_files_stay_in_their_place() {
 #[test]
 fn the_definition_comes_first_whatever_the_limits() {
     let mut site = Site::new().unwrap();
-    let uses = format!("def caller():\n{}", "    charge(card)\n".repeat(60));
-    let lookalikes: String = (0..700).map(|n| format!("def charge_{n}(): pass\n")).collect();
+    let uses = format!("def caller():\n{}", "    charge(card)\n".repeat(20));
+    let lookalikes: String = (0..30).map(|n| format!("def charge_{n}(): pass\n")).collect();
     for name in 0..8 {
         let repo = site.repo(&format!("user{name}")).unwrap();
         (0..12).try_for_each(|file| repo.write(format!("u{file}.py"), &uses)).unwrap();
         repo.commit(&[("a.py", &*lookalikes), ("tests/test_u.py", "charge(1)\n")]).unwrap();
     }
     let core = site.repo("zcore").unwrap();
-    (0..12).try_for_each(|file| core.write(format!("a{file}.py"), &lookalikes)).unwrap();
+    (0..40).try_for_each(|file| core.write(format!("a{file}.py"), &lookalikes)).unwrap();
     let definition = format!("class Card:\n    def charge(self):\n        return 1\n{}", "# padding\n".repeat(3000));
     core.commit(&[("very/deep/down/in/the/tree/card.py", &*definition), ("vendor/x.py", "def charge(): pass\n")])
         .unwrap();
@@ -166,6 +166,7 @@ fn the_definition_comes_first_whatever_the_limits() {
     assert!(answer.starts_with("At least"), "{answer}");
     assert!(shown.iter().all(|file| !file.contains("tests/") && !file.contains("vendor/")), "{answer}");
 
+    assert_eq!(in_order(&search(&up, json!({"query": "charge", "mode": "files"})))[0], shown[0]);
     let one_repo = in_order(&search(&up, json!({"query": "charge", "repo": "user0", "mode": "files"})));
     assert_eq!(one_repo.last().unwrap(), "git/user0 tests/test_u.py");
     let spread = search(&up, json!({"query": r"charge\(card", "repo": "user0,user1"}));
@@ -177,7 +178,7 @@ fn the_definition_comes_first_whatever_the_limits() {
 fn a_push_replaces_what_it_changed() {
     let mut site = Site::new().unwrap();
     let repo = site.repo("app").unwrap();
-    (0..400).try_for_each(|n| repo.write(format!("filler{n}.txt"), format!("filler {n}\n").repeat(1000))).unwrap();
+    (0..2500).try_for_each(|n| repo.write(format!("filler/{n}.txt"), format!("filler {n}\n"))).unwrap();
     repo.commit(&[("kept.txt", "needle\n"), ("edited.txt", "needle\n"), ("gone.txt", "needle\n")]).unwrap();
     let up = site.up().unwrap();
 

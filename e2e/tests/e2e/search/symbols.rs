@@ -61,7 +61,7 @@ fn find_references_tells_uses_from_the_rest() {
     let find = |arguments| up.call("find_references", arguments).unwrap();
 
     let answer = find(json!({"name": "charge"}));
-    assert_has(&answer, "9 lines in 4 files of 2 repos, matched by name in the default branch of 2 repos.");
+    assert_has(&answer, "8 lines in 4 files of 2 repos, matched by name in the default branch of 2 repos.");
     assert_has(&answer, "Lines left out: 1 comment, 1 string.");
     assert_has(&answer, "4: [definition] pub fn charge(");
     assert_has(&answer, "1: [import] from pay import charge\n  in checkout\n3:     charge(card)");

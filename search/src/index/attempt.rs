@@ -1,0 +1,155 @@
+//! Finding a code search's files: trying each reading of the query, then making up for what the limits cost.
+
+use std::collections::HashSet;
+
+use codeindex_syntax::language::Category;
+use codeindex_volume::Scope;
+use codeindex_zoekt::query::{Expr, Field, Query, Text};
+use itertools::Itertools;
+
+use super::{
+    CodeSearch, Searcher,
+    found::Hit,
+    gather::Hits,
+    rank::{defines_a_name, is_peripheral, ranked},
+    readings::{names_refs, readings},
+    selection::Selection,
+    symbols::{whole_symbol, within_symbol},
+};
+use crate::Error;
+
+/// How many definitions are added to a search that stopped early.
+const MISSED_DEFINITIONS: usize = 20;
+
+/// The reading of a query that found something, or else the one that was asked for.
+pub(super) struct Attempt<'a> {
+    pub selection: Selection<'a>,
+    pub expr: Expr,
+    pub query: Query,
+    pub found: Hits<'a>,
+    effort: Effort,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Effort {
+    Quick,
+    Thorough,
+    /// Thorough, for files without their lines.
+    PathsOnly,
+}
+
+impl Attempt<'_> {
+    pub fn is_sample(&self) -> bool {
+        self.effort == Effort::Quick && self.hit_a_limit()
+    }
+
+    fn hit_a_limit(&self) -> bool {
+        self.found.gaps.limited && !self.found.gaps.timed_out
+    }
+}
+
+impl Searcher {
+    pub(super) async fn first_fruitful<'a>(
+        &self,
+        scope: &'a Scope,
+        search: CodeSearch<'_>,
+        effort: Effort,
+    ) -> Result<Attempt<'a>, Error> {
+        let readings = readings(search.query, search.literal)?;
+        let every_ref = readings.in_order.iter().any(|reading| names_refs(&reading.expr));
+        let mut next = Some(Selection::new(scope, &search.filters, every_ref).await?);
+        let (mut fruitless, mut error) = (None, readings.error);
+        while let Some(start) = next {
+            for reading in &readings.in_order {
+                let mut selection = start.clone();
+                let query = match selection.lower(&reading.expr) {
+                    Ok(query) => query,
+                    Err(unknown) => {
+                        error.get_or_insert(unknown);
+                        continue;
+                    }
+                };
+                let found = self.with_effort(effort, &selection, &query).await?;
+                selection.notices.extend(reading.notice.clone());
+                let attempt = Attempt { selection, expr: reading.expr.clone(), query, found, effort };
+                if !attempt.found.hits.is_empty() || attempt.found.gaps.timed_out {
+                    return Ok(attempt);
+                }
+                if reading.notice.is_none() {
+                    fruitless.get_or_insert(attempt);
+                }
+            }
+            next = start.deepened();
+        }
+        fruitless.ok_or_else(|| error.unwrap_or(Error::Unavailable))
+    }
+
+    /// If the search stopped early, sees to it that the best hits are there, and enough good ones to fill a page.
+    pub(super) async fn widen(&self, attempt: &mut Attempt<'_>, page: usize) -> Result<(), Error> {
+        let is_good = |hit: &&Hit| !is_peripheral(Category::of(&hit.file.path, b""));
+        if attempt.is_sample() && attempt.found.hits.iter().filter(is_good).nth(page.saturating_sub(1)).is_none() {
+            attempt.effort = Effort::Thorough;
+            attempt.found = self.thorough(&attempt.selection, &attempt.query).await?;
+        }
+        if attempt.hit_a_limit() {
+            let definitions = self.missed_definitions(attempt).await?;
+            attempt.found.hits.extend(definitions);
+        }
+        Ok(())
+    }
+
+    /// Definitions are few, so they can be looked for where the uses were too many.
+    async fn missed_definitions<'a>(&self, attempt: &Attempt<'a>) -> Result<Vec<Hit<'a>>, Error> {
+        let Attempt { selection, expr, query, effort, .. } = attempt;
+        let names = wanted_texts(expr).map(|text| (text.pattern.required_text(), text.case_sensitive));
+        let names = names.filter(|(name, _)| is_name(name)).collect_vec();
+        if names.is_empty() {
+            return Ok(Vec::new());
+        }
+        let defining = |symbols| Query::And(vec![Query::Or(symbols), query.clone().quiet()]);
+        let parts = defining(names.iter().map(|(name, exactly)| within_symbol(name, *exactly)).collect());
+        let mut found = self.with_effort(*effort, selection, &parts).await?;
+        if found.gaps.limited && !found.hits.iter().chain(&attempt.found.hits).any(defines_a_name) {
+            let wholes = defining(names.iter().map(|(name, exactly)| whole_symbol(name, *exactly)).try_collect()?);
+            found = self.with_effort(*effort, selection, &wholes).await?;
+        }
+        let known: HashSet<_> = attempt.found.hits.iter().map(|hit| hit.file.identity()).collect();
+        found.hits.retain(|hit| defines_a_name(hit) && !known.contains(&hit.file.identity()));
+        // So far these have only their defining lines.
+        let best = ranked(found.hits, &words(expr));
+        let files = selection.of_files(best.iter().take(MISSED_DEFINITIONS).map(|hit| &hit.file));
+        let mut missed = self.with_context(&files, query, 0).await?.hits;
+        missed.retain(|hit| !known.contains(&hit.file.identity()));
+        Ok(missed)
+    }
+
+    async fn with_effort<'a>(
+        &self,
+        effort: Effort,
+        selection: &Selection<'a>,
+        query: &Query,
+    ) -> Result<Hits<'a>, Error> {
+        match effort {
+            Effort::Quick => self.quick(selection, query).await,
+            Effort::Thorough => self.thorough(selection, query).await,
+            Effort::PathsOnly => self.thorough(selection, &query.clone().quiet()).await,
+        }
+    }
+}
+
+/// The patterns that a file's text should match.
+pub(super) fn wanted_texts(expr: &Expr) -> impl Iterator<Item = &Text> {
+    expr.leaves().into_iter().filter_map(|leaf| match leaf {
+        (Expr::Text(text), true) if text.field != Field::Path => Some(text),
+        _ => None,
+    })
+}
+
+pub(super) fn words(expr: &Expr) -> Vec<&str> {
+    wanted_texts(expr).map(|text| text.pattern.required_text()).collect()
+}
+
+/// Zoekt cannot look up a text of under three characters.
+fn is_name(text: &str) -> bool {
+    text.chars().count() >= 3 && text.chars().all(|c| c.is_alphanumeric() || matches!(c, '_' | '$'))
+}
