@@ -197,9 +197,10 @@ impl Update {
         previous: Option<Index>,
     ) -> Result<Index, UpdateError> {
         let (workshop, mirror, urgent) = (self.workshop.clone(), mirror.path.clone(), self.cause != Cause::Pass);
+        let name = self.repo.name();
         let build = move || {
             let (id, rules, cancel) = (BuildId(workshop.take_number()), &workshop.rules, workshop.cancel.clone());
-            workshop.builder.build(BuildRequest { mirror, refs, previous, id, rules, urgent, cancel })
+            workshop.builder.build(BuildRequest { name, mirror, refs, previous, id, rules, urgent, cancel })
         };
         Ok(spawn_blocking(build).await??)
     }

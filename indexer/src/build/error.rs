@@ -1,4 +1,4 @@
-use std::{io::ErrorKind, path::PathBuf};
+use std::path::PathBuf;
 
 use codeindex_syntax::ctags::CtagsError;
 use codeindex_volume::VolumeError;
@@ -8,6 +8,7 @@ pub enum BuildError {
     /// An object is missing or unreadable, which a new clone mends.
     #[error("the mirror {} is damaged: {cause}", .mirror.display())]
     CorruptMirror { mirror: PathBuf, cause: String },
+    /// Such as a full disk. The mirror is not to blame.
     #[error(transparent)]
     Volume(#[from] VolumeError),
     #[error(transparent)]
@@ -17,13 +18,6 @@ pub enum BuildError {
     Refused(String),
     #[error("the build was cancelled")]
     Cancelled,
-}
-
-impl BuildError {
-    pub fn is_disk_full(&self) -> bool {
-        matches!(self, Self::Volume(VolumeError::Io { cause, .. })
-            if matches!(cause.kind(), ErrorKind::StorageFull | ErrorKind::QuotaExceeded | ErrorKind::FileTooLarge))
-    }
 }
 
 impl From<CtagsError> for BuildError {

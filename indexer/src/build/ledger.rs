@@ -22,8 +22,9 @@ pub(super) struct Tally {
     pub symbols_failed: bool,
 }
 
-/// A hash of the path, then a [`Tally`].
-type Row = [u8; 18];
+const HASH_BYTES: usize = 8;
+/// A hash of the path, then the four fields of a [`Tally`].
+type Row = [u8; HASH_BYTES + 4 * 4];
 
 impl Tally {
     pub fn add_to(self, stats: &mut IndexStats) {
@@ -37,24 +38,22 @@ impl Tally {
     }
 
     fn to_row(self, path: &[u8]) -> Row {
-        let [a, b, c, d, e, f, g, h] = hash(path);
-        let [i, j, k, l] = self.text_bytes.to_le_bytes();
-        let [m, n, o, p] = self.symbols.to_le_bytes();
-        let skip = Skip::ALL.iter().position(|skip| Some(*skip) == self.skip).map_or(u8::MAX, |at| at as u8);
-        [a, b, c, d, e, f, g, h, i, j, k, l, m, n, o, p, skip, self.symbols_failed.into()]
+        let skip = Skip::ALL.iter().position(|skip| Some(*skip) == self.skip).map_or(u32::MAX, |at| at as u32);
+        let fields = [skip, self.text_bytes, self.symbols, self.symbols_failed.into()].map(u32::to_le_bytes);
+        let mut row = [0; size_of::<Row>()];
+        row[..HASH_BYTES].copy_from_slice(&hash(path));
+        row[HASH_BYTES..].copy_from_slice(fields.as_flattened());
+        row
     }
 
-    fn from_row([.., i, j, k, l, m, n, o, p, skip, failed]: Row) -> Self {
-        Self {
-            skip: Skip::ALL.get(usize::from(skip)).copied(),
-            text_bytes: u32::from_le_bytes([i, j, k, l]),
-            symbols: u32::from_le_bytes([m, n, o, p]),
-            symbols_failed: failed != 0,
-        }
+    fn from_row(row: &Row) -> Self {
+        let [skip, text_bytes, symbols, failed] =
+            std::array::from_fn(|at| u32::from_le_bytes(row[HASH_BYTES..].as_chunks().0[at]));
+        Self { skip: Skip::ALL.get(skip as usize).copied(), text_bytes, symbols, symbols_failed: failed != 0 }
     }
 }
 
-fn hash(bytes: &[u8]) -> [u8; 8] {
+fn hash(bytes: &[u8]) -> [u8; HASH_BYTES] {
     crc_fast::checksum(CrcAlgorithm::Crc64Nvme, bytes).to_le_bytes()
 }
 
@@ -81,8 +80,9 @@ pub(super) fn totals_without(volume: &Volume, build: BuildId, paths: &[String]) 
     let (_, rows) = bytes.split_first_chunk().filter(|(checksum, rows)| **checksum == hash(rows))?;
     let superseded: HashSet<_> = paths.iter().map(|path| hash(path.as_bytes())).collect();
     let mut stats = IndexStats::default();
-    for row in rows.as_chunks::<{ size_of::<Row>() }>().0.iter().filter(|row| !superseded.contains(&row[..8])) {
-        Tally::from_row(*row).add_to(&mut stats);
+    for row in rows.as_chunks::<{ size_of::<Row>() }>().0.iter().filter(|row| !superseded.contains(&row[..HASH_BYTES]))
+    {
+        Tally::from_row(row).add_to(&mut stats);
     }
     Some(stats)
 }

@@ -41,6 +41,8 @@ pub struct Builder {
 }
 
 pub struct BuildRequest<'a> {
+    /// The repository's, for the log.
+    pub name: String,
     pub mirror: PathBuf,
     /// One to [`Index::MAX_REFS`], the default branch first.
     pub refs: Vec<IndexedRef>,

@@ -11,7 +11,7 @@ use ignore::gitignore::{Gitignore, GitignoreBuilder};
 use super::{BuildError, objects::Objects};
 
 /// Raise it when the same files would give different shards: every index is then rebuilt.
-const WRITER_VERSION: u32 = 1;
+const WRITER_VERSION: u32 = 2;
 
 const IGNORE_FILE: &str = ".codeindexignore";
 const MAX_IGNORE_FILE_BYTES: u64 = 256 << 10;

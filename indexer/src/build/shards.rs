@@ -42,12 +42,12 @@ impl Builder {
         let job = Job {
             volume,
             snapshot,
-            rules: request.rules,
+            request,
             repository: Repository { id: id.0, branches: branches.collect() },
             known_symbols: KnownSymbols::open(volume, earlier),
             symbol_file: Mutex::new(SymbolFile::create(volume).map_err(failed)?),
         };
-        let shards = self.write_shards(request, &job, &files)?;
+        let shards = self.write_shards(&job, &files)?;
 
         let tallies: Vec<_> = shards.iter().flat_map(|shard| &shard.tallies).copied().collect();
         tallies.iter().for_each(|tally| tally.add_to(stats));
@@ -65,15 +65,15 @@ impl Builder {
         Ok(build)
     }
 
-    fn write_shards(&self, request: &BuildRequest, job: &Job, files: &[File]) -> Result<Vec<DurableShard>, BuildError> {
+    fn write_shards(&self, job: &Job, files: &[File]) -> Result<Vec<DurableShard>, BuildError> {
         let parts = plan::shards(files, self.pool.size());
-        let priority = match (request.urgent, parts.len()) {
+        let priority = match (job.request.urgent, parts.len()) {
             (true, 1) => Priority::Express,
             (true, _) => Priority::Urgent,
             (false, _) => Priority::Routine,
         };
         let failure = OnceLock::new();
-        let stop = || failure.get().is_some() || request.cancel.is_cancelled();
+        let stop = || failure.get().is_some() || job.request.cancel.is_cancelled();
         let queue = Mutex::new(parts.iter().enumerate());
         let next = || queue.lock().next();
         let drain = || {

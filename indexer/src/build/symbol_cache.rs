@@ -20,8 +20,11 @@ use tempfile::NamedTempFile;
 
 use super::staging;
 
-/// For one build; what does not fit is parsed again next time. Linux takes about a third of it.
+/// For one build; what does not fit is parsed again next time. Linux takes about a fifth of it.
 const MAX_BYTES: u32 = 256 << 20;
+
+/// The record of a file that ctags failed on. It is shorter than any symbol.
+const FAILED: &[u8] = b"!";
 
 const KEY_BYTES: usize = 16;
 /// A key, then the record's offset, length and checksum.
@@ -80,14 +83,15 @@ impl KnownSymbols {
         Self(builds.filter_map(open).collect())
     }
 
-    pub fn get(&self, key: Key) -> Option<Symbols> {
+    /// `Some(None)` if ctags is known to have failed on it.
+    pub fn get(&self, key: Key) -> Option<Option<Symbols>> {
         self.0.iter().find_map(|(file, table)| {
             let row = &table[table.binary_search_by(|row| row[..KEY_BYTES].cmp(&key.0)).ok()?];
             let [offset, length, expected] =
                 <[_; 3]>::try_from(row[KEY_BYTES..].as_chunks().0).ok()?.map(u32::from_le_bytes);
             let mut record = vec![0; (length <= MAX_BYTES).then_some(length as usize)?];
             file.read_exact_at(&mut record, offset.into()).ok()?;
-            (checksum(key, &record) == expected).then(|| Symbols::from_bytes(record))
+            (checksum(key, &record) == expected).then(|| (record != FAILED).then(|| Symbols::from_bytes(record)))
         })
     }
 }
@@ -104,8 +108,8 @@ impl SymbolFile {
         Ok(Self { file: BufWriter::with_capacity(64 << 10, staging::create(volume)?), table: Vec::new(), length: 0 })
     }
 
-    pub fn add(&mut self, key: Key, symbols: &Symbols) -> io::Result<()> {
-        let record = symbols.as_bytes();
+    pub fn add(&mut self, key: Key, symbols: Option<&Symbols>) -> io::Result<()> {
+        let record = symbols.map_or(FAILED, Symbols::as_bytes);
         if self.length as usize + record.len() + (self.table.len() + 1) * size_of::<Row>() + 4 > MAX_BYTES as usize {
             return Ok(());
         }
@@ -140,7 +144,7 @@ mod tests {
         let entries =
             ["a.c", "b.c", "c.c"].map(|name| (Keys::new(&["6"]).of(blob, name), Symbols::from_bytes(name.into())));
         let mut file = SymbolFile::create(&volume).unwrap();
-        entries.iter().for_each(|(key, symbols)| file.add(*key, symbols).unwrap());
+        entries.iter().for_each(|(key, symbols)| file.add(*key, Some(symbols)).unwrap());
         let (file, path) = file.finish(&volume, BuildId(1)).unwrap();
         let whole = fs::read(file).unwrap();
 
@@ -150,7 +154,7 @@ mod tests {
         };
         let hits = |known: KnownSymbols| {
             let found = entries.iter().filter_map(|(key, symbols)| Some((known.get(*key)?, symbols)));
-            found.inspect(|(found, symbols)| assert_eq!(found, *symbols)).count()
+            found.inspect(|(found, symbols)| assert_eq!(found.as_ref(), Some(*symbols))).count()
         };
         assert_eq!(hits(open(&whole)), 3);
         assert_eq!(open(&whole).get(Keys::new(&["7"]).of(blob, "a.c")), None);

@@ -12,7 +12,7 @@ use parking_lot::Mutex;
 use tempfile::NamedTempFile;
 
 use super::{
-    BuildError, FileRules, LeftOut,
+    BuildError, BuildRequest, LeftOut,
     error::{Cancelled, go_on},
     ledger::Tally,
     rules::searchable_text,
@@ -25,7 +25,7 @@ use super::{
 pub(super) struct Job<'a> {
     pub volume: &'a Volume,
     pub snapshot: &'a Snapshot,
-    pub rules: &'a FileRules,
+    pub request: &'a BuildRequest<'a>,
     pub repository: Repository,
     pub known_symbols: KnownSymbols,
     pub symbol_file: Mutex<SymbolFile>,
@@ -101,7 +101,7 @@ impl Worker {
     }
 
     fn find_symbols(&mut self, job: &Job, loaded: &mut [Loaded], cancelled: Cancelled) -> Result<(), BuildError> {
-        let keys = Keys::new(&[&self.ctags.version()?, job.rules.settings()]);
+        let keys = Keys::new(&[&self.ctags.version()?, job.request.rules.settings()]);
         let (mut sources, mut unknown, mut keyed) = (Vec::new(), Vec::new(), Vec::new());
         for Loaded { file, path, text, symbols } in loaded {
             // As in Zoekt's own indexer, only valid UTF-8 gets symbols.
@@ -110,22 +110,24 @@ impl Worker {
             };
             let name = path.rsplit('/').next().unwrap_or_default();
             let key = keys.of(file.blob, name);
-            *symbols = job.known_symbols.get(key);
-            if symbols.is_none() {
-                sources.push(Source { name, text });
-                unknown.push((keyed.len(), &**path));
+            match job.known_symbols.get(key) {
+                // A push does not wait for a file to hang ctags again; the next routine build gives it another try.
+                Some(known) if known.is_some() || job.request.urgent => *symbols = known,
+                _ => {
+                    sources.push(Source { name, text });
+                    unknown.push((keyed.len(), &**path));
+                }
             }
             keyed.push((key, symbols));
         }
         for (symbols, (position, path)) in self.ctags.symbols(&sources, cancelled)?.into_iter().zip(unknown) {
             if symbols.is_none() {
-                tracing::warn!(path, "ctags hung or crashed; this file has no symbols");
+                tracing::warn!(repo = job.request.name, path, "ctags hung or crashed; this file has no symbols");
             }
             *keyed[position].1 = symbols;
         }
         let mut symbol_file = job.symbol_file.lock();
-        let mut found = keyed.iter().filter_map(|(key, symbols)| Some((*key, symbols.as_ref()?)));
-        let added = found.try_for_each(|(key, symbols)| symbol_file.add(key, symbols));
+        let added = keyed.iter().try_for_each(|(key, symbols)| symbol_file.add(*key, symbols.as_ref()));
         Ok(added.map_err(VolumeError::io("write symbols in", &job.volume.tmp()))?)
     }
 }

@@ -11,7 +11,7 @@ use std::{
     io::{self, Write},
     path::PathBuf,
     thread,
-    time::Duration,
+    time::{Duration, Instant},
 };
 
 use process::{Interruption, Process};
@@ -43,7 +43,7 @@ pub struct Source<'a> {
 pub struct Ctags {
     program: PathBuf,
     deadline: Duration,
-    /// In its sandbox ctags spares itself a temporary file for each request, a third of its time. Not every build has
+    /// In its sandbox ctags spares itself a temporary file for each request, a fifth of its time. Not every build has
     /// one, and not every C library keeps within it.
     sandboxed: bool,
     process: Option<Process>,
@@ -110,8 +110,10 @@ fn stream(
             requests.flush()
         });
         let read = files.iter().try_for_each(|file| {
-            found.push(Some(Symbols::from_tags(answers.next(deadline, cancelled)?, file.text)));
-            Ok(())
+            let started = Instant::now();
+            let tags = answers.next(deadline, cancelled)?;
+            found.push(Symbols::from_tags(tags, file.text, &|| started.elapsed() > deadline || cancelled()));
+            if cancelled() { Err(Interruption::Cancelled) } else { Ok(()) }
         });
         read.inspect_err(|_| answers.kill())
     })

@@ -41,8 +41,7 @@ const PATTERNS: &[Patterns] = &[
         modifiers: "(extend~)?",
         name: "[[:alpha:]_][[:alnum:]_]*",
         definitions: &[
-            ("type", "type~NAME"),
-            ("scalar", "scalar~NAME"),
+            ("type", "(type|scalar)~NAME"),
             ("union", "union~NAME"),
             ("enum", "enum~NAME"),
             ("input", "input~NAME"),
@@ -80,7 +79,7 @@ const PATTERNS: &[Patterns] = &[
         language: "ScalaSource",
         extensions: &["scala"],
         modifiers: r"((@[[:alnum:]]+|abstract|case|final|implicit|inline|lazy|opaque|open|override|sealed|(private|protected)(\[[^]]*])?)~)*",
-        name: "[[:alnum:]_]+",
+        name: "[[:alnum:]_.]+",
         definitions: &[
             ("class", "class~NAME"),
             ("object", "(package~)?object~NAME"),
@@ -89,7 +88,7 @@ const PATTERNS: &[Patterns] = &[
             ("type", "type~NAME"),
             ("method", "def~NAME"),
             ("variable", "va[lr]~NAME"),
-            ("package", r"package~([[:alnum:]_]+\.)*NAME *[;{]?$"),
+            ("package", "package~NAME *[;{]?$"),
         ],
     },
     Patterns {

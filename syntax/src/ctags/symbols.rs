@@ -2,6 +2,9 @@
 
 use std::{borrow::Cow, ops::Range};
 
+/// Parents' names repeat in each scope, so deep nesting could make a small file's symbols fill the memory.
+const MAX_BYTES_PER_TEXT_BYTE: usize = 8;
+
 /// One definition: where its name stands in the file, and what it is.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Symbol<'a> {
@@ -46,10 +49,10 @@ impl Symbols {
     }
 
     /// Places each of ctags' lines in `text` as Zoekt does: at the name's first occurrence on the reported line,
-    /// unless an earlier tag is there.
-    pub(super) fn from_tags(tags: &[u8], text: &str) -> Self {
+    /// unless an earlier tag is there. `None` if told to `stop`, or if the symbols would dwarf the text.
+    pub(super) fn from_tags(tags: &[u8], text: &str, stop: &dyn Fn() -> bool) -> Option<Self> {
         if tags.is_empty() {
-            return Self::default();
+            return Some(Self::NONE);
         }
         let mut line_starts = vec![0];
         line_starts.extend(memchr::memchr_iter(b'\n', text.as_bytes()).map(|end| end + 1));
@@ -57,7 +60,12 @@ impl Symbols {
 
         let tags = str::from_utf8(tags).map_or_else(|_| String::from_utf8_lossy(tags), Cow::Borrowed);
         let mut placed: Vec<(Range<usize>, &str)> = Vec::new();
-        for (bytes, label) in tags.split('\n').filter_map(|tag| place(tag, text, &line_starts)) {
+        for (number, tag) in (1_usize..).zip(tags.split('\n')) {
+            // Many tags on one long line take quadratic time.
+            if number.is_multiple_of(256) && stop() {
+                return None;
+            }
+            let Some((bytes, label)) = place(tag, text, &line_starts) else { continue };
             let position = match placed.last() {
                 Some((last, _)) if last.end > bytes.start => placed.partition_point(|(at, _)| at.end <= bytes.start),
                 _ => placed.len(),
@@ -74,7 +82,7 @@ impl Symbols {
                 previous = label;
             }
         }
-        symbols
+        (symbols.0.len() <= MAX_BYTES_PER_TEXT_BYTE * text.len().max(4096)).then_some(symbols)
     }
 
     /// Leaves out a symbol whose name or parent is longer than 64 KiB.
@@ -158,11 +166,22 @@ mod tests {
                     0\tab\tbefore\t\t\n\
                     3\tab\tafter\t\t\n\
                     nonsense\n";
-        let symbols = Symbols::from_tags(tags.as_bytes(), text);
+        let symbols = Symbols::from_tags(tags.as_bytes(), text, &|| false).unwrap();
         let symbol = |bytes, kind, parent_kind, parent| Symbol { bytes, kind, parent_kind, parent };
         assert_eq!(
             symbols.iter().collect::<Vec<_>>(),
             [symbol(0..2, "func", "", ""), symbol(3..6, "func", "", ""), symbol(7..12, "section", "chapter", "A B")]
         );
+    }
+
+    #[test]
+    fn gives_up_on_tags_that_take_too_long_or_too_much() {
+        let tags = |parent: &str| {
+            (1..=1000).map(|line| format!("{line}\ta\tfunc\tfunc\t{parent}{line}\n")).collect::<String>()
+        };
+        let text = "a\n".repeat(1000);
+        assert_eq!(Symbols::from_tags(tags("").as_bytes(), &text, &|| false).unwrap().iter().count(), 1000);
+        assert_eq!(Symbols::from_tags(tags("").as_bytes(), &text, &|| true), None);
+        assert_eq!(Symbols::from_tags(tags(&"nested.".repeat(20)).as_bytes(), &text, &|| false), None);
     }
 }

@@ -69,7 +69,7 @@ fn finds_definitions_in_each_language() {
         (
             "a.scala",
             "package a.pay\nfinal case class Card(n: Int)\n  private[pay] def charge() = 1\n",
-            "package pay, class Card, method charge",
+            "package a.pay, class Card, method charge",
         ),
         (
             "a.swift",

@@ -47,6 +47,19 @@ fn a_file_that_crashes_ctags_alone_loses_its_symbols() {
 }
 
 #[test]
+fn a_file_that_ctags_failed_on_is_tried_again_but_not_on_a_push() {
+    let (fixture, parsed) = with_fake_ctags();
+    fixture.repo.commit(&[("a", "crash\n")]).unwrap();
+    let first = fixture.build(None);
+    fixture.repo.commit(&[("b", "pushed\n")]).unwrap();
+    let pushed = fixture.builder.build(BuildRequest { urgent: true, ..fixture.request(Some(&first)) }).unwrap();
+    assert_eq!((parsed(), pushed.stats.symbol_failures), (["crash", "pushed"].map(String::from).into(), 1));
+    fixture.repo.commit(&[("b", "routine\n")]).unwrap();
+    fixture.build(Some(&pushed));
+    assert_eq!(parsed(), ["crash", "routine"]);
+}
+
+#[test]
 fn only_changed_files_are_parsed_again_unless_the_cache_is_damaged() {
     let (fixture, parsed) = with_fake_ctags();
     fixture.repo.commit(&[("a", "one\n"), ("b", "two\n")]).unwrap();

@@ -67,6 +67,7 @@ impl Fixture {
 
     fn request(&self, previous: Option<&Index>) -> BuildRequest<'_> {
         BuildRequest {
+            name: "fixture".into(),
             mirror: self.mirror.clone(),
             refs: self.refs(),
             previous: previous.cloned(),
