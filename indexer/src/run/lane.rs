@@ -18,6 +18,18 @@ use crate::{listing::Selected, source::Connected};
 
 /// After this many repositories in a row, it is the host that is down.
 const UNREACHABLE_LIMIT: u32 = 10;
+/// After this many, it is the credential that has expired.
+const DENIAL_LIMIT: u32 = 3;
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Blame {
+    /// Its last good index keeps serving.
+    Repository,
+    /// The account may not read the repository, so it is hidden.
+    Access,
+    /// The pass asks the host nothing more.
+    Source,
+}
 
 pub struct Lane {
     pub source: Arc<Connected>,
@@ -38,7 +50,7 @@ pub struct Lane {
     /// The host refused us or is down, so the pass asks it nothing more.
     pub has_failed: bool,
     pub git_requests: Arc<AtomicU64>,
-    unreachable_in_a_row: u32,
+    failures_in_a_row: u32,
     ledger: Option<Ledger>,
     requests_counted: u64,
 }
@@ -58,7 +70,7 @@ impl Lane {
             is_proven: false,
             has_failed: false,
             git_requests: Arc::default(),
-            unreachable_in_a_row: 0,
+            failures_in_a_row: 0,
             requests_counted: 0,
         }
     }
@@ -88,14 +100,19 @@ impl Lane {
         self.requests_counted = requests;
     }
 
-    /// Notes how an update went, and tells whether its failure is the whole source's.
-    pub fn condemns_source(&mut self, failure: Option<ErrorKind>) -> bool {
+    /// Notes how an update went, and tells whom its failure concerns.
+    pub fn judge(&mut self, failure: Option<ErrorKind>) -> Blame {
         self.is_proven |= failure.is_none();
-        self.unreachable_in_a_row =
-            if failure == Some(ErrorKind::Unreachable) { self.unreachable_in_a_row + 1 } else { 0 };
+        let is_suspicious = matches!(failure, Some(ErrorKind::Unreachable | ErrorKind::Credential));
+        self.failures_in_a_row = if is_suspicious { self.failures_in_a_row + 1 } else { 0 };
+        // A plain Git server may answer 401 for one repository that a good credential cannot read.
+        let may_be_denial = self.is_proven && !self.source.listing_confirms() && self.failures_in_a_row < DENIAL_LIMIT;
         match failure {
-            Some(ErrorKind::Credential | ErrorKind::Throttled) => true,
-            _ => self.unreachable_in_a_row >= UNREACHABLE_LIMIT,
+            Some(ErrorKind::Denied) => Blame::Access,
+            Some(ErrorKind::Credential) if may_be_denial => Blame::Access,
+            Some(ErrorKind::Credential | ErrorKind::Throttled) => Blame::Source,
+            _ if self.failures_in_a_row >= UNREACHABLE_LIMIT => Blame::Source,
+            _ => Blame::Repository,
         }
     }
 

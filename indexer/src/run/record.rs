@@ -3,12 +3,11 @@
 use std::{mem, sync::Arc, time::Duration};
 
 use codeindex_crds::Problem;
-use codeindex_hosts::ErrorKind;
 use codeindex_volume::{HiddenBecause, Hint, Index, Repo, Retired, VolumeError};
 use jiff::Timestamp;
 use tokio::time::Instant;
 
-use super::{Event, ListingDone, Runner, UpdateDone, hints::Push};
+use super::{Event, ListingDone, Runner, UpdateDone, hints::Push, lane::Blame};
 use crate::{
     listing::{self, Listing},
     sweep,
@@ -108,8 +107,7 @@ impl Runner {
         self.outbox.is_dirty = true;
         self.outbox.claims.extend(claims);
 
-        let failure = result.as_ref().err().map(UpdateError::kind);
-        let is_the_sources = self.lane(&source).condemns_source(failure);
+        let blame = self.lane(&source).judge(result.as_ref().err().map(UpdateError::kind));
         let Some(repo) = self.catalog.repos.get_mut(&number).map(Arc::make_mut) else { return Ok(()) };
         repo.crashes = 0;
         match result {
@@ -124,12 +122,12 @@ impl Runner {
             }
             Err(error) => {
                 tracing::error!(repo = repo.name(), %error, "the repository failed");
-                let newly_denied = failure == Some(ErrorKind::Denied) && repo.hidden.is_none();
+                let newly_denied = blame == Blame::Access && repo.hidden.is_none();
                 if newly_denied {
                     listing::hide(repo, HiddenBecause::Denied, Timestamp::now());
                 }
                 repo.error = Some(error.to_string());
-                if is_the_sources {
+                if blame == Blame::Source {
                     self.fail_source(&source, &error.to_string());
                 } else {
                     self.outcome.failures.push(Problem::new(repo.name(), error));
