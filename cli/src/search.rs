@@ -78,11 +78,7 @@ pub async fn run(Flags { arguments, url, token }: Flags) -> Result<ExitCode> {
     let text = reply["result"]["content"][0]["text"].as_str().with_context(|| format!("{url} answered {reply}"))?;
     ensure!(reply["result"]["isError"] != true, "{text}");
     crate::print(text)?;
-    Ok(if text.lines().any(is_header) { ExitCode::SUCCESS } else { ExitCode::FAILURE })
-}
-
-/// Each result starts with `<source>/<path>@<commit>`, and no other line of an answer can.
-fn is_header(line: &str) -> bool {
-    let place = line.split(' ').next().and_then(|place| place.rsplit_once('@'));
-    place.is_some_and(|(repo, commit)| repo.contains('/') && commit.starts_with(|c: char| c.is_ascii_hexdigit()))
+    // Repository text cannot start a line of an answer.
+    let is_empty = text.lines().any(|line| line.starts_with("No matches"));
+    Ok(if is_empty { ExitCode::FAILURE } else { ExitCode::SUCCESS })
 }
