@@ -5,7 +5,7 @@ use std::{
     sync::Arc,
 };
 
-use codeindex_crds::{CodeIndex, REBUILD_AT, Selection};
+use codeindex_crds::{CodeIndex, LeftOut, REBUILD_AT, Selection};
 use codeindex_hosts::Listed;
 use codeindex_volume::{Catalog, Facts, Hidden, HiddenBecause, LeftOutRepo, Repo, RepoNumber};
 use jiff::Timestamp;
@@ -25,6 +25,10 @@ pub fn adopt_spec(catalog: &mut Catalog, index: &CodeIndex, full: bool, now: Tim
 
     let origins: HashMap<_, _> = index.spec.sources.iter().map(|source| (&source.name, source.origin())).collect();
     catalog.sources.retain(|name, _| origins.contains_key(name));
+    if full || requested {
+        // What was too large is measured again.
+        catalog.sources.values_mut().for_each(|state| state.left_out = Arc::default());
+    }
     for repo in catalog.repos.values_mut().map(Arc::make_mut) {
         repo.rebuild |= full || requested;
         if adopted {
@@ -40,6 +44,15 @@ pub fn adopt_spec(catalog: &mut Catalog, index: &CodeIndex, full: bool, now: Tim
 pub fn hide(repo: &mut Repo, because: HiddenBecause, now: Timestamp) {
     repo.hidden = Some(Hidden { since: repo.hidden.map_or(now, |hidden| hidden.since), because });
     repo.error = None;
+}
+
+/// Leaves out a repository whose mirror outgrew `maxRepoSize`. Later listings remember its size.
+pub fn leave_out_as_too_large(catalog: &mut Catalog, number: RepoNumber, bytes: u64, now: Timestamp) {
+    let Some(repo) = catalog.repos.get_mut(&number).map(Arc::make_mut) else { return };
+    hide(repo, HiddenBecause::Deselected, now);
+    let reason = LeftOut::TooLarge(bytes).to_string();
+    let left_out = Arc::make_mut(&mut catalog.sources.entry(repo.source.clone()).or_default().left_out);
+    left_out.insert(repo.host_id.clone(), LeftOutRepo { path: repo.path.clone(), reason, measured_size: Some(bytes) });
 }
 
 pub struct Listing<'a> {
@@ -66,10 +79,14 @@ pub fn apply(catalog: &mut Catalog, listing: Listing<'_>, mut take_number: impl 
     let ours = catalog.repos.values().filter(|repo| repo.source == source && repo.origin == origin);
     let mut unseen: HashMap<_, _> = ours.map(|repo| (repo.host_id.clone(), repo.number)).collect();
     let (mut selected, mut left_out) = (Vec::new(), BTreeMap::new());
+    let left_out_before = catalog.sources.get(source).map(|state| state.left_out.clone()).unwrap_or_default();
 
-    for listed in without_repeats(repos) {
+    for mut listed in without_repeats(repos) {
+        let measured_size = left_out_before.get(&listed.id).and_then(|repo| repo.measured_size);
+        let size_told = listed.facts.size;
+        listed.facts.size = size_told.or(measured_size);
         if let Err(reason) = selection.admits(&listed.path, &listed.facts) {
-            left_out.insert(listed.id, LeftOutRepo { path: listed.path, reason: reason.to_string() });
+            left_out.insert(listed.id, LeftOutRepo { path: listed.path, reason: reason.to_string(), measured_size });
             continue;
         }
         let number = unseen.remove(&listed.id).unwrap_or_else(|| RepoNumber(take_number()));
@@ -83,7 +100,7 @@ pub fn apply(catalog: &mut Catalog, listing: Listing<'_>, mut take_number: impl 
         if confirms {
             repo.confirmed_at = repo.confirmed_at.max(Some(began_at));
         }
-        repo.facts = facts(&listed);
+        repo.facts = Facts { size: size_told, ..facts(&listed) };
         repo.path = listed.path;
         selected.push(Selected { number, change_hint: listed.change_hint, appeared });
     }

@@ -135,7 +135,7 @@ impl Update {
         }
 
         let moved = self.repo.fetched.as_ref() != Some(&fetched);
-        self.unless_stopped(self.fetch(&mirror, &tips, distrust_mirror, moved)).await?;
+        self.unless_stopped(self.within_size(&mirror, self.fetch(&mirror, &tips, distrust_mirror, moved))).await?;
         let previous = self.repo.index.as_ref().filter(|_| !self.repo.rebuild);
         let (refs, refs_left_out) = match previous {
             Some(index) if !moved => (index.refs.clone(), self.repo.refs_left_out),
@@ -158,6 +158,21 @@ impl Update {
 
     async fn unless_stopped<T>(&self, work: impl Future<Output = Result<T, UpdateError>>) -> Result<T, UpdateError> {
         self.workshop.cancel.run_until_cancelled(work).await.unwrap_or(Err(UpdateError::Stopped))
+    }
+
+    /// Applies `maxRepoSize` where the host's listing tells no size.
+    async fn within_size(
+        &self,
+        mirror: &Mirror,
+        fetch: impl Future<Output = Result<(), UpdateError>>,
+    ) -> Result<(), UpdateError> {
+        let Some(limit) = self.source.spec.max_repo_size.filter(|_| self.repo.facts.size.is_none()) else {
+            return fetch.await;
+        };
+        tokio::select! {
+            fetched = fetch => fetched.and_then(|()| Ok(mirror.fits(limit.bytes())?)),
+            error = mirror.outgrows(limit.bytes()) => Err(error.into()),
+        }
     }
 
     async fn tips(&self, mirror: &Mirror) -> Result<Vec<Tip>, UpdateError> {

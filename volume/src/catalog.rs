@@ -62,9 +62,12 @@ pub struct SourceState {
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
 pub struct LeftOutRepo {
     pub path: String,
     pub reason: String,
+    /// The size that its mirror reached, on a host that tells none.
+    pub measured_size: Option<u64>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

@@ -546,7 +546,9 @@ spec:
                       nullable: true
                       type: string
                     maxRepoSize:
-                      description: Leave out repositories that the host says are larger.
+                      description: >-
+                        Leave out larger repositories, by the host's word or else by the size that the
+                        mirror reaches.
                       maxLength: 32
                       nullable: true
                       type: string

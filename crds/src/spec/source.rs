@@ -62,7 +62,7 @@ pub struct Source {
     #[serde(default)]
     #[schemars(length(max = 3))]
     pub visibility: Vec<Visibility>,
-    /// Leave out repositories that the host says are larger.
+    /// Leave out larger repositories, by the host's word or else by the size that the mirror reaches.
     pub max_repo_size: Option<Size>,
     /// Globs of branches to index besides the default one.
     #[serde(default)]

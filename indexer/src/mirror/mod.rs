@@ -32,6 +32,8 @@ pub enum MirrorError {
     Volume(#[from] VolumeError),
     #[error("cannot read {name} from the mirror: {cause}")]
     Read { name: String, cause: String },
+    #[error("its mirror reached {0} bytes, which exceeds maxRepoSize")]
+    TooLarge(u64),
 }
 
 #[derive(Clone)]
@@ -71,6 +73,21 @@ impl Mirror {
             "repositoryformatversion = 0"
         };
         format!("[core]\nbare = true\n{format}\n[codeindex]\ndepth = {}\n", self.depth.unwrap_or(0))
+    }
+
+    /// Ends, with an error, once the mirror or a clone under way holds more than `limit` bytes.
+    pub async fn outgrows(&self, limit: u64) -> MirrorError {
+        loop {
+            if let Err(error) = self.fits(limit) {
+                return error;
+            }
+            tokio::time::sleep(Duration::from_millis(200)).await;
+        }
+    }
+
+    pub fn fits(&self, limit: u64) -> Result<(), MirrorError> {
+        let bytes = upkeep::packed_bytes(&self.path).max(upkeep::packed_bytes(&self.staging));
+        if bytes > limit { Err(MirrorError::TooLarge(bytes)) } else { Ok(()) }
     }
 
     /// Whether every tip is here already.

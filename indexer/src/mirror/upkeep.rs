@@ -58,7 +58,7 @@ impl Mirror {
             }
             seal(&self.path)?;
         }
-        let bytes: u64 = packs.iter().filter_map(|pack| Some(pack.metadata().ok()?.len())).sum();
+        let bytes = packed_bytes(&self.path);
         let lacks_graph = bytes > GRAPH_WORTHWHILE_BYTES && !self.path.join("objects/info/commit-graph").exists();
         // Git writes no graph for a shallow repository.
         if (repack || lacks_graph) && !self.path.join("shallow").exists() {
@@ -111,6 +111,11 @@ pub fn remove_leftovers(mirror: &Path) {
             let _ = fs::remove_file(&file);
         }
     }
+}
+
+/// Counts a pack that is still arriving.
+pub(super) fn packed_bytes(mirror: &Path) -> u64 {
+    files(&mirror.join("objects/pack")).iter().filter_map(|file| Some(file.metadata().ok()?.len())).sum()
 }
 
 fn packs(mirror: &Path) -> Vec<PathBuf> {

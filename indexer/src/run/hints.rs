@@ -77,7 +77,7 @@ mod tests {
         let number = RepoNumber(1);
         let repo = Repo { number, source: "git".into(), host_id: "7".into(), path: "a/b".into(), ..Repo::default() };
         catalog.repos.insert(number, Arc::new(repo));
-        let sandbox = LeftOutRepo { path: "a/sandbox".into(), reason: String::new() };
+        let sandbox = LeftOutRepo { path: "a/sandbox".into(), reason: String::new(), measured_size: None };
         catalog.sources.entry("git".into()).or_default().left_out = Arc::new([("8".to_owned(), sandbox)].into());
 
         for (id, path, is_listed, expected) in [

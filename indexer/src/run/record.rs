@@ -10,6 +10,7 @@ use tokio::time::Instant;
 use super::{Event, ListingDone, Runner, UpdateDone, hints::Push, lane::Blame};
 use crate::{
     listing::{self, Listing},
+    mirror::{MirrorError, remove_leftovers},
     sweep,
     update::{Cause, UpdateError, Updated},
 };
@@ -96,7 +97,7 @@ impl Runner {
             self.linger_until = Instant::now() + self.request.linger;
         }
         if matches!(result, Err(UpdateError::Stopped)) {
-            crate::mirror::remove_leftovers(&self.request.volume.mirror(number));
+            remove_leftovers(&self.request.volume.mirror(number));
             self.pushes.extend((cause != Cause::Pass).then_some(Push { source, number, cause, claims }));
             return Ok(());
         }
@@ -119,6 +120,10 @@ impl Runner {
                 }
                 repo.change_hint = change_hint;
                 self.catalog.retired.extend(accept(repo, updated));
+            }
+            Err(error @ UpdateError::Mirror(MirrorError::TooLarge(bytes))) => {
+                tracing::warn!(repo = repo.name(), "left out: {error}");
+                listing::leave_out_as_too_large(&mut self.catalog, number, bytes, Timestamp::now());
             }
             Err(error) => {
                 tracing::error!(repo = repo.name(), %error, "the repository failed");
