@@ -8,3 +8,4 @@ mod history;
 mod hosts;
 mod index;
 mod search;
+mod sync;

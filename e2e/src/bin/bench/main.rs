@@ -5,6 +5,8 @@ mod history;
 mod index;
 mod search;
 
+mod sync;
+
 use std::process::ExitCode;
 
 use anyhow::Result;
@@ -14,8 +16,13 @@ use codeindex_e2e::table::Table;
 
 type Suite = fn(&mut Table) -> Result<()>;
 
-const SUITES: &[(&str, Suite)] =
-    &[("search", search::run), ("index", index::run), ("history", history::run), ("cluster", cluster::run)];
+const SUITES: &[(&str, Suite)] = &[
+    ("sync", sync::run),
+    ("search", search::run),
+    ("index", index::run),
+    ("history", history::run),
+    ("cluster", cluster::run),
+];
 
 #[derive(Parser)]
 struct Flags {

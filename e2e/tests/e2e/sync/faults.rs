@@ -1,0 +1,175 @@
+use std::{fs, os::unix::fs::PermissionsExt, path::PathBuf, process::Command, thread, time::Instant};
+
+use anyhow::{Result, ensure};
+use codeindex_e2e::{
+    local::Site,
+    programs::{eventually, output},
+    repo::Repo,
+};
+use rand::{RngExt, SeedableRng, rngs::StdRng};
+use serde_json::json;
+
+use super::{assert_exit, entries, pass, record};
+
+fn site_of(names: &[&str]) -> Result<(Site, Vec<Repo>)> {
+    let mut site = Site::new()?;
+    let repos = names.iter().map(|name| site.repo(name)).collect::<Result<Vec<_>>>()?;
+    for repo in &repos {
+        repo.commit(&[("a.py", "def needle(): pass\n")])?;
+    }
+    Ok((site, repos))
+}
+
+#[test]
+fn killed_again_and_again_it_heals_and_leaves_nothing_behind() -> Result<()> {
+    let (site, repos) = site_of(&["a", "b", "c"])?;
+    let start = Instant::now();
+    site.sync()?;
+    let whole_run = start.elapsed();
+    fs::remove_dir_all(site.volume().root())?;
+
+    let mut random = StdRng::seed_from_u64(12);
+    for round in 0..25 {
+        repos[round % 3].commit(&[("round.txt", format!("round_{round}_here\n"))])?;
+        let mut run = site.command("sync")?.stderr(std::process::Stdio::null()).spawn()?;
+        thread::sleep(whole_run.mul_f64(random.random_range(0.2..1.1)));
+        run.kill()?;
+        run.wait()?;
+    }
+    // The last run's git may still be finishing.
+    eventually(|| site.sync())?;
+    site.sync()?;
+
+    assert_eq!(entries(site.volume().tmp())?, [site.volume().tmp().join("gitconfig")]);
+    assert_eq!(entries(site.volume().mirrors())?.len(), 3);
+    let up = site.up()?;
+    assert_eq!(up.files("round_2[234]_here")?, ["git/a round.txt", "git/b round.txt", "git/c round.txt"]);
+    assert_eq!(up.files("needle")?.len(), 3);
+    Ok(())
+}
+
+#[test]
+fn damage_is_noticed_and_mended() -> Result<()> {
+    let (site, _) = site_of(&["deleted", "truncated", "corrupt", "lost"])?;
+    site.sync()?;
+    let volume = site.volume();
+    let shard = |name| anyhow::Ok(volume.shard(record(&site, name)?.index.as_ref().unwrap().base.id, 0));
+    fs::remove_file(shard("deleted")?)?;
+    fs::File::options().write(true).open(shard("truncated")?)?.set_len(100)?;
+    fs::remove_dir_all(volume.mirror(record(&site, "lost")?.number))?;
+    let packs = entries(volume.mirror(record(&site, "corrupt")?.number).join("objects/pack"))?;
+    let pack = packs.iter().find(|file| file.extension().unwrap() == "pack").unwrap();
+    let mut bytes = fs::read(pack)?;
+    let last_object = bytes.len() - 30;
+    bytes[last_object] ^= 0xff;
+    fs::set_permissions(pack, fs::Permissions::from_mode(0o644))?;
+    fs::write(pack, bytes)?;
+
+    site.sync()?;
+    let up = site.up()?;
+    assert_eq!(up.files("needle")?.len(), 4);
+    for repo in ["git/corrupt", "git/lost"] {
+        assert!(up.call("read_file", json!({"repo": repo, "path": "a.py"}))?.contains("def needle"));
+    }
+    Ok(())
+}
+
+#[test]
+fn a_damaged_catalog_is_rebuilt_from_the_host() -> Result<()> {
+    let (site, _) = site_of(&["app"])?;
+    site.sync()?;
+    fs::write(site.volume().catalog_path(), "{\"format\": 1, \"rep")?;
+    site.sync()?;
+    assert_eq!(site.up()?.files("needle")?, ["git/app a.py"]);
+    assert_eq!(entries(site.volume().shards())?.len(), 1);
+    Ok(())
+}
+
+#[test]
+fn a_stray_shard_is_never_served() -> Result<()> {
+    let (stranger, repos) = site_of(&["w", "x", "y", "z"])?;
+    repos.iter().try_for_each(|repo| repo.commit(&[("stray.txt", "needle")]).map(drop))?;
+    stranger.sync()?;
+    let (mut site, _) = site_of(&["app"])?;
+    let up = site.up()?;
+    for shard in entries(stranger.volume().shards())? {
+        fs::copy(&shard, site.volume().shards().join(shard.file_name().unwrap()))?;
+    }
+    for _ in 0..20 {
+        assert_eq!(up.files("needle")?, ["git/app a.py"]);
+    }
+    pass(&mut site)?;
+    assert_eq!(entries(site.volume().shards())?.len(), 1);
+    Ok(())
+}
+
+#[test]
+fn a_second_writer_is_refused() -> Result<()> {
+    let (site, _) = site_of(&["app"])?;
+    site.sync()?;
+    let _first = site.volume().lock()?;
+    assert_exit(&site.try_sync(&[])?, 4, "another sync is writing");
+    Ok(())
+}
+
+#[test]
+fn a_repository_that_kills_runs_goes_last() -> Result<()> {
+    let (site, _) = site_of(&["a-deadly", "b", "c"])?;
+    let programs = site.folder.path().join("programs");
+    let git = codeindex_e2e::programs::tool("git")?;
+    let script = format!(
+        "#!/bin/sh\ncase \"$*\" in fetch*a-deadly*) kill -9 $PPID; exit 1;; esac\nexec {} \"$@\"\n",
+        git.display()
+    );
+    // Written by another process: a file that this one has open for writing cannot be run.
+    fs::create_dir(&programs)?;
+    fs::write(programs.join("git.txt"), script)?;
+    output(Command::new("install").arg(programs.join("git.txt")).arg(programs.join("git")))?;
+    let path = format!("{}:{}", programs.display(), std::env::var("PATH")?);
+
+    // A run may die before it has published its first listing.
+    eventually(|| {
+        assert_eq!(site.command("sync")?.env("PATH", &path).output()?.status.code(), None);
+        ensure!(site.catalog()?.pass.is_some(), "no pass has been recorded");
+        Ok(())
+    })?;
+    assert!(record(&site, "b")?.index.is_some() && record(&site, "c")?.index.is_some());
+    assert!(record(&site, "a-deadly")?.error.as_ref().unwrap().contains("runs died"));
+    Ok(())
+}
+
+struct SmallDisk(PathBuf);
+
+impl Drop for SmallDisk {
+    fn drop(&mut self) {
+        let _ = Command::new("umount").arg("--lazy").arg(&self.0).status();
+    }
+}
+
+#[test]
+fn on_a_full_disk_the_old_index_serves_until_room_returns() -> Result<()> {
+    if !rustix::process::geteuid().is_root() {
+        ensure!(std::env::var_os("CI").is_none(), "mounting a small disk needs root");
+        let _ = std::io::Write::write_all(&mut std::io::stderr(), b"SKIPPED: the full-disk scenario needs root\n");
+        return Ok(());
+    }
+    let (mut site, repos) = site_of(&["app"])?;
+    let root = site.volume().root().to_owned();
+    fs::create_dir(&root)?;
+    output(Command::new("mount").args(["-t", "tmpfs", "-o", "size=4m", "tmpfs"]).arg(&root))?;
+    let _disk = SmallDisk(root.clone());
+    let up = site.up()?;
+
+    assert!(fs::write(root.join("ballast"), vec![1; 8 << 20]).is_err());
+    repos[0].commit(&[("b.py", "needle = 2\n")])?;
+    site.request_pass()?;
+    eventually(|| {
+        ensure!(up.log().contains("No space left on device"), "{}", up.log());
+        Ok(())
+    })?;
+    assert_eq!(up.files("needle")?, ["git/app a.py"]);
+
+    fs::remove_file(root.join("ballast"))?;
+    pass(&mut site)?;
+    up.wait_for_files("needle", &["git/app a.py", "git/app b.py"])
+}
