@@ -27,6 +27,13 @@ use crate::{
 const STARTUP_PATIENCE: Duration = Duration::from_secs(10);
 const MAX_AUDITED_BYTES: usize = 4096;
 
+/// What the HTTP layer attaches to a request that it has authenticated.
+#[derive(Clone)]
+pub struct Arrival {
+    pub caller: Arc<Caller>,
+    pub began: Instant,
+}
+
 #[derive(Clone)]
 pub struct Handler(pub Arc<Server>);
 
@@ -51,13 +58,13 @@ impl ServerHandler for Handler {
         request: CallToolRequestParams,
         context: RequestContext<RoleServer>,
     ) -> Result<CallToolResponse, ErrorData> {
-        let caller = context.extensions.get::<Parts>().and_then(|parts| parts.extensions.get::<Arc<Caller>>());
-        let caller = caller.ok_or_else(|| ErrorData::internal_error("the call has no verified caller", None))?;
+        let arrival = context.extensions.get::<Parts>().and_then(|parts| parts.extensions.get::<Arrival>());
+        let Arrival { caller, began } =
+            arrival.ok_or_else(|| ErrorData::internal_error("the call has no verified caller", None))?;
         let (tool, arguments) = (clipped(&request.name), request.arguments.unwrap_or_default());
 
-        let began = Instant::now();
         let ended = context.ct.run_until_cancelled(self.call(caller, tool, &arguments, &context.ct)).await;
-        let (outcome, answer) = ended.unwrap_or(("cancelled", None));
+        let (outcome, answer) = ended.filter(|_| !context.ct.is_cancelled()).unwrap_or(("cancelled", None));
         tracing::info!(
             target: "audit",
             caller = %caller.principal,

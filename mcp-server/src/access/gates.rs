@@ -6,11 +6,15 @@ use codeindex_crds::{Manifest, Problem, Source, Span};
 use codeindex_hosts::Permissions;
 use codeindex_volume::Served;
 use futures::FutureExt;
+use secrecy::ExposeSecret;
 
 use super::permissions::{Ask, DEFAULT_TTL, Gate};
+use crate::auth::digest;
 
 struct Connected {
     source: Source,
+    /// A digest of the private CA, which `host` read once.
+    ca: Option<[u8; 32]>,
     host: Permissions,
     gate: Arc<Gate>,
 }
@@ -23,30 +27,38 @@ pub struct Gates {
 }
 
 impl Gates {
-    /// Cheap while nothing changes, so that it can be polled to notice a credential come or go.
-    pub fn follow(&mut self, manifest: &Manifest) {
+    /// Cheap while nothing changes, so that it can be polled to notice a credential come or go. Returns whether
+    /// something did change.
+    pub fn follow(&mut self, manifest: &Manifest) -> bool {
         let spec = &manifest.index.spec;
         let mut earlier = std::mem::take(&mut self.connected);
-        self.broken.clear();
+        let (broken_before, mut any_new) = (std::mem::take(&mut self.broken), false);
         for (position, source) in spec.sources.iter().enumerate() {
             let Some(permissions) = &source.permissions else { continue };
-            let same = earlier.iter().position(|connected| connected.source == *source);
+            let ca = source.ca_secret_ref.as_ref().and_then(|secret| manifest.secrets.read(secret, "ca.crt").ok());
+            let ca = ca.map(|pem| digest(pem.expose_secret()));
+            let same = earlier.iter().position(|connected| connected.source == *source && connected.ca == ca);
             let connected = match same.map(|same| earlier.swap_remove(same)) {
                 Some(connected) => connected.host.check_secret().map(|()| connected),
                 None => Permissions::connect(source, &manifest.secrets).map(|host| Connected {
                     source: source.clone(),
+                    ca,
                     gate: Gate::new(&source.name, permissions, asker(host.clone())),
                     host,
                 }),
             };
             match connected {
-                Ok(connected) => self.connected.push(connected),
+                Ok(connected) => {
+                    any_new |= same.is_none();
+                    self.connected.push(connected);
+                }
                 Err(error) => {
                     let problem = Problem::new(format!("spec.sources[{position}].permissions"), error);
                     self.broken.insert(source.name.clone(), problem);
                 }
             }
         }
+        any_new || !earlier.is_empty() || self.broken != broken_before
     }
 
     /// Each gate, with how long its answers last.

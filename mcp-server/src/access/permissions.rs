@@ -40,6 +40,8 @@ pub struct Gate {
     spec: Permissions,
     ask: Ask,
     accounts: moka::sync::Cache<String, Arc<Account>>,
+    /// A number for each id that the host was asked about, so that an answer takes bits and not strings.
+    numbers: Mutex<HashMap<String, u32>>,
     last_error: Mutex<Option<String>>,
 }
 
@@ -54,8 +56,10 @@ struct Account {
 struct Answer {
     /// Its age counts from the question, since access may have been removed while the host was answering.
     asked_at: Instant,
-    /// By the host's id. `None` if there is no such account.
-    may_read: Option<HashMap<String, bool>>,
+    /// In [`Gate::numbers`].
+    asked: RoaringBitmap,
+    /// `None` if there is no such account.
+    readable: Option<RoaringBitmap>,
     /// What it takes from the grants that it was last applied to, so that a warm call looks up no repository.
     applied: Mutex<Option<(Arc<Granted>, Arc<RoaringBitmap>)>>,
 }
@@ -69,7 +73,14 @@ impl Gate {
             .eviction_policy(moka::policy::EvictionPolicy::lru())
             .time_to_idle(Duration::from_secs(3600))
             .build();
-        Arc::new(Self { source: source.to_owned(), spec: spec.clone(), ask, accounts, last_error: Mutex::default() })
+        Arc::new(Self {
+            source: source.to_owned(),
+            spec: spec.clone(),
+            ask,
+            accounts,
+            numbers: Mutex::default(),
+            last_error: Mutex::default(),
+        })
     }
 
     /// Why the last question failed, if it did.
@@ -136,13 +147,11 @@ impl Gate {
 
     /// What was asked before is asked again, so that two tokens of one person do not undo each other's answers.
     fn question(&self, account: &Account, granted: &Granted, all: &[ServedRepo]) -> Vec<Mirrored> {
-        let earlier = account.answer.lock().clone();
-        let asked_before = earlier.as_ref().and_then(|answer| answer.may_read.as_ref());
+        let (earlier, numbers) = (account.answer.lock().clone(), self.numbers.lock());
+        let asked_before = |id| earlier.as_ref().zip(numbers.get(id)).is_some_and(|(it, id)| it.asked.contains(*id));
         self.positions(all)
             .map(|position| (position, &all[position as usize].repo))
-            .filter(|(position, repo)| {
-                granted.repos.contains(*position) || asked_before.is_some_and(|ids| ids.contains_key(&repo.host_id))
-            })
+            .filter(|(position, repo)| granted.repos.contains(*position) || asked_before(&repo.host_id))
             .map(|(_, repo)| Mirrored { id: repo.host_id.clone(), path: repo.path.clone() })
             .collect()
     }
@@ -160,26 +169,35 @@ impl Gate {
             .unwrap_or_else(|_| Err(format!("no answer within {} s", QUESTION_TIMEOUT.as_secs())));
         *account.failed_at.lock() = outcome.is_err().then(Instant::now);
         *self.last_error.lock() = outcome.as_ref().err().cloned();
-        let may_read = match outcome {
+        let readable = match outcome {
             Ok(Readable::NoIdentity) => None,
-            Ok(Readable::Repos(ids)) => {
-                Some(repos.into_iter().map(|repo| (repo.id.clone(), ids.contains(&repo.id))).collect())
-            }
+            Ok(Readable::Repos(ids)) => Some(self.number(ids.iter())),
             Err(_) => return,
         };
-        *account.answer.lock() = Some(Arc::new(Answer { asked_at, may_read, applied: Mutex::default() }));
+        let asked = self.number(repos.iter().map(|repo| &repo.id));
+        *account.answer.lock() = Some(Arc::new(Answer { asked_at, asked, readable, applied: Mutex::default() }));
+    }
+
+    fn number<'a>(&self, ids: impl Iterator<Item = &'a String>) -> RoaringBitmap {
+        let mut numbers = self.numbers.lock();
+        ids.map(|id| {
+            let next = numbers.len() as u32;
+            *numbers.entry(id.clone()).or_insert(next)
+        })
+        .collect()
     }
 
     /// `None` if the host was not asked about all that is granted.
     fn apply(&self, answer: &Answer, granted: &Arc<Granted>, all: &[ServedRepo]) -> Option<Verdict> {
-        let Some(may_read) = &answer.may_read else { return Some(Err(Unconfirmed::NoIdentity)) };
+        let Some(readable) = &answer.readable else { return Some(Err(Unconfirmed::NoIdentity)) };
         let mut applied = answer.applied.lock();
         if let Some((_, denied)) = applied.as_ref().filter(|(to, _)| Arc::ptr_eq(to, granted)) {
             return Some(Ok(denied.clone()));
         }
-        let mut denied = RoaringBitmap::new();
+        let (mut denied, numbers) = (RoaringBitmap::new(), self.numbers.lock());
         for position in granted.repos.range(self.positions(all)) {
-            if !*may_read.get(&all[position as usize].repo.host_id)? {
+            let number = numbers.get(&all[position as usize].repo.host_id).filter(|it| answer.asked.contains(**it))?;
+            if !readable.contains(*number) {
                 denied.insert(position);
             }
         }

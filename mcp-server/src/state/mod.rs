@@ -3,6 +3,7 @@
 //! A request takes one immutable [`State`] and keeps it, so it never sees half of a change.
 
 mod admission;
+mod advice;
 mod inputs;
 mod readiness;
 mod snapshot;
@@ -57,6 +58,7 @@ pub struct Follower {
     gates: Gates,
     admission: Admission,
     snapshot: Snapshot,
+    advice: Vec<Problem>,
     readiness: Readiness,
     state: State,
     report: Report,
@@ -82,7 +84,6 @@ impl Follower {
         Self {
             volume,
             cluster_keys,
-            catalog,
             zoekt: ZoektView::default(),
             secrets_read_at: Instant::now(),
             tokens,
@@ -90,6 +91,8 @@ impl Follower {
             gates,
             admission,
             snapshot,
+            advice: advice::advice(spec, &catalog.catalog),
+            catalog,
             readiness: Readiness::default(),
             state,
             report: Report::default(),
@@ -146,6 +149,7 @@ impl Follower {
         if self.catalog.refresh(&self.volume) || rules_changed || expired || zoekt.loaded != self.zoekt.loaded {
             let (catalog, earlier) = (&self.catalog.catalog, Some(&self.snapshot));
             self.snapshot = Snapshot::new(&self.volume, catalog, &self.admission, &zoekt.loaded, earlier, now);
+            self.advice = advice::advice(&manifest.index.spec, catalog);
             let (served, notices) = (self.snapshot.served.clone(), self.snapshot.notices.clone());
             let policy = Policy::new(&manifest.index.spec, served, &self.gates, notices, Some(&self.state.policy));
             self.state.policy = Arc::new(policy);
@@ -154,9 +158,6 @@ impl Follower {
         self.readiness.observe(&self.snapshot, &self.zoekt, Instant::now());
 
         let report = self.make_report();
-        let troubles = |report: &Report| report.problems.iter().chain(&report.warnings).cloned().collect::<Vec<_>>();
-        let known = troubles(&self.report);
-        troubles(&report).iter().filter(|trouble| !known.contains(trouble)).for_each(|new| tracing::warn!("{new}"));
         self.state.healthy = self.readiness.started;
         self.state.ready = report.searchable && report.covers(&manifest.index.spec);
         Self { report, ..self }
@@ -174,9 +175,7 @@ impl Follower {
                 Arc::new(Authenticator::new(manifest, &tokens, self.cluster_keys.as_ref(), earlier));
             self.tokens = tokens;
         }
-        let broken = self.gates.broken.clone();
-        self.gates.follow(manifest);
-        let changed = edited || broken != self.gates.broken;
+        let changed = self.gates.follow(manifest) || edited;
         if changed {
             self.admission = Admission::new(&manifest.index, &self.gates);
         }
@@ -221,6 +220,7 @@ impl Follower {
         // Until a pass has listed what the spec selects, a grant has had nothing to match.
         if report.covers(&index.spec) {
             report.warnings.extend(self.state.policy.grants.unmatched.iter().take(Report::MAX_LISTED).cloned());
+            report.warnings.extend(self.advice.iter().cloned());
         }
         report.warnings.truncate(Report::MAX_LISTED);
         report

@@ -1,9 +1,9 @@
 //! `/hooks/<source>[/<secret>]`: a verified delivery becomes an entry in the inbox. The path is never logged.
 
-use std::{num::NonZeroU32, sync::Arc, time::Duration};
+use std::{num::NonZeroU32, sync::Arc};
 
 use axum::{
-    body::{Body, Bytes, HttpBody},
+    body::Body,
     extract::{Path, State},
     response::{IntoResponse, Response},
 };
@@ -11,10 +11,10 @@ use codeindex_hosts::webhook::{self, Event, MAX_BODY_BYTES, Refusal};
 use codeindex_volume::Hint;
 use governor::{DefaultKeyedRateLimiter, Quota, RateLimiter};
 use http::{HeaderMap, StatusCode, header};
-use http_body_util::{BodyExt, LengthLimitError, Limited};
 use serde::Deserialize;
 use tokio::sync::{Semaphore, SemaphorePermit};
 
+use super::upload::{TIME_LIMIT, Unread, Upload};
 use crate::Server;
 
 /// A source's allowances, as (at once, then each second). Being apart, forgeries cannot use up the genuine one.
@@ -23,7 +23,6 @@ const REFUSED: (u32, u32) = (100, 5);
 /// A body must be held whole before it can be verified. Nearly all are below this size, and wait for nothing.
 const SMALL_BODY_BYTES: usize = 256 << 10;
 const LARGE_BODIES_AT_ONCE: usize = 2;
-const READ_TIMEOUT: Duration = Duration::from_secs(10);
 
 pub struct HookLimits {
     genuine: DefaultKeyedRateLimiter<String>,
@@ -57,21 +56,20 @@ pub async fn receive(
     headers: HeaderMap,
     body: Body,
 ) -> Response {
+    let mut upload = Upload::new(body);
     let (limits, manifest) = (&server.hook_limits, server.state().manifest.clone());
     let Some(source) = manifest.index.spec.source(&name).filter(|source| source.webhook.is_some()).cloned() else {
         return refuse(&Refusal::NotEnabled);
     };
-    let verified = match tokio::time::timeout(READ_TIMEOUT, read(body, &limits.large_bodies)).await {
-        Err(_) => return (StatusCode::REQUEST_TIMEOUT, "the body did not arrive in time\n").into_response(),
-        Ok(Err(refusal)) => Err(refusal),
-        Ok(Ok((body, _room))) => {
-            let verify = move || webhook::verify(&source, &manifest.secrets, &headers, secret.as_deref(), &body);
-            match tokio::task::spawn_blocking(verify).await {
-                Ok(verified) => verified,
-                Err(_) => return StatusCode::INTERNAL_SERVER_ERROR.into_response(),
-            }
-        }
+    let room = match read(&mut upload, &limits.large_bodies).await {
+        Ok(room) => room,
+        Err(unread) => return unread.into_response(),
     };
+    let verify = move || webhook::verify(&source, &manifest.secrets, &headers, secret.as_deref(), &upload.bytes);
+    let Ok(verified) = tokio::task::spawn_blocking(verify).await else {
+        return StatusCode::INTERNAL_SERVER_ERROR.into_response();
+    };
+    drop(room);
     let allowance = if verified.is_ok() { &limits.genuine } else { &limits.refused };
     if allowance.check_key(&name).is_err() {
         let message = "too many deliveries for this source; retry in 1 s\n";
@@ -96,21 +94,13 @@ fn refuse(refusal: &Refusal) -> Response {
     (refusal.status(), format!("{refusal}\n")).into_response()
 }
 
-async fn read(body: Body, large_bodies: &Semaphore) -> Result<(Bytes, Option<SemaphorePermit<'_>>), Refusal> {
-    if body.size_hint().lower() > MAX_BODY_BYTES as u64 {
-        return Err(Refusal::TooLarge);
-    }
-    let mut body = Limited::new(body, MAX_BODY_BYTES);
-    let (mut bytes, mut room) = (Vec::new(), None);
-    while let Some(frame) = body.frame().await {
-        match frame {
-            Ok(frame) => bytes.extend_from_slice(&frame.into_data().unwrap_or_default()),
-            Err(error) if error.is::<LengthLimitError>() => return Err(Refusal::TooLarge),
-            Err(_) => return Err(Refusal::Malformed("its body is cut short".to_owned())),
+/// A large body waits for room, which it holds until the permit is dropped.
+async fn read<'a>(upload: &mut Upload, large_bodies: &'a Semaphore) -> Result<Option<SemaphorePermit<'a>>, Unread> {
+    match upload.read(SMALL_BODY_BYTES).await {
+        Err(Unread::TooLarge(_)) => {
+            let room = tokio::time::timeout(TIME_LIMIT, large_bodies.acquire()).await.map_err(|_| Unread::TooSlow)?;
+            upload.read(MAX_BODY_BYTES).await.map(|()| room.ok())
         }
-        if room.is_none() && bytes.len() > SMALL_BODY_BYTES {
-            room = large_bodies.acquire().await.ok();
-        }
+        whole => whole.map(|()| None),
     }
-    Ok((bytes.into(), room))
 }

@@ -3,8 +3,9 @@
 mod hooks;
 mod oauth;
 mod site;
+mod upload;
 
-use std::sync::Arc;
+use std::{sync::Arc, time::Instant};
 
 use axum::{
     Json, Router,
@@ -19,8 +20,13 @@ use rmcp::transport::streamable_http_server::{
     StreamableHttpServerConfig, StreamableHttpService, session::never::NeverSessionManager,
 };
 use site::Site;
+use upload::Upload;
 
-use crate::{Server, auth::Refusal, handler::Handler};
+use crate::{
+    Server,
+    auth::Refusal,
+    handler::{Arrival, Handler},
+};
 
 const MAX_CALL_BYTES: usize = 256 << 10;
 
@@ -31,7 +37,6 @@ pub fn routes(server: Arc<Server>) -> Router {
     let config = StreamableHttpServerConfig::default()
         .with_legacy_session_mode(false)
         .with_json_response(true)
-        .with_max_request_body_bytes(MAX_CALL_BYTES)
         .disable_allowed_hosts()
         .disable_allowed_origins();
     let handler = Handler(server.clone());
@@ -52,7 +57,8 @@ fn probe(passes: bool) -> (StatusCode, &'static str) {
 }
 
 async fn endpoint(server: Arc<Server>, mcp: Arc<Mcp>, mut request: Request) -> Response {
-    let state = server.state();
+    let (began, state) = (Instant::now(), server.state());
+    let mut upload = Upload::new(std::mem::take(request.body_mut()));
     let site = Site { index: &state.manifest.index, listens_on: server.address };
     let path = request.uri().path();
     if !site.is_endpoint(path) {
@@ -79,9 +85,13 @@ async fn endpoint(server: Arc<Server>, mcp: Arc<Mcp>, mut request: Request) -> R
             return oauth::refuse(&site, &refusal);
         }
     };
+    if let Err(unread) = upload.read(MAX_CALL_BYTES).await {
+        return unread.into_response();
+    }
+    *request.body_mut() = std::mem::take(&mut upload.bytes).into();
     // Nothing past here needs the token, and rmcp's trace logging prints whole requests.
     request.headers_mut().remove(header::AUTHORIZATION);
-    request.extensions_mut().insert(caller);
+    request.extensions_mut().insert(Arrival { caller, began });
     let mut response = mcp.handle(request).await.map(Body::new);
     response.headers_mut().insert(header::CACHE_CONTROL, HeaderValue::from_static("no-store"));
     response

@@ -1,0 +1,73 @@
+//! What the catalog shows that works, but that an operator would want to know.
+
+use std::collections::BTreeSet;
+
+use codeindex_crds::{CodeIndexSpec, Problem, Report, Source, Span};
+use codeindex_volume::{Catalog, Index};
+
+/// Nothing until a pass has run for this spec, since what an earlier one found may no longer hold.
+pub fn advice(spec: &CodeIndexSpec, catalog: &Catalog) -> Vec<Problem> {
+    let Some(pass) = catalog.pass.as_ref().filter(|pass| pass.fingerprint == spec.sync_fingerprint()) else {
+        return Vec::new();
+    };
+    let lag = pass.lag_seconds.filter(|lag| *lag > 0).map(Span::from_secs).map(|lag| {
+        Problem::new("spec.interval", format!("the request budget leaves some repositories unchecked for {lag}"))
+    });
+    let of_sources = spec.sources.iter().enumerate().flat_map(|(position, source)| {
+        let throttled = catalog.sources.get(&source.name).map(|state| state.throttled_seconds);
+        let throttled = throttled
+            .filter(|seconds| *seconds > 0)
+            .map(Span::from_secs)
+            .map(|wait| Problem::new(&source.name, format!("the host's rate limit made the last sync wait {wait}")));
+        let owners = idle_owners(source, catalog).into_iter().map(move |owner| {
+            let message = format!("the service account can read no repository of {:?}", source.owners[owner]);
+            Problem::new(format!("spec.sources[{position}].owners[{owner}]"), message)
+        });
+        throttled.into_iter().chain(owners)
+    });
+    let crowded = catalog.repos.values().filter(|repo| repo.hidden.is_none() && repo.refs_left_out > 0).map(|repo| {
+        let (limit, rest) = (Index::MAX_REFS, repo.refs_left_out);
+        Problem::new(repo.name(), format!("only {limit} refs can be indexed, which leaves out the {rest} oldest"))
+    });
+    lag.into_iter().chain(of_sources).chain(crowded).take(Report::MAX_LISTED).collect()
+}
+
+/// The positions of the owners under which the last listing, if it succeeded, had nothing.
+fn idle_owners(source: &Source, catalog: &Catalog) -> Vec<usize> {
+    let listed = catalog.sources.get(&source.name).filter(|state| state.error.is_none() && !source.owners.is_empty());
+    let Some(state) = listed else { return Vec::new() };
+    let mirrored = catalog.repos.values().filter(|repo| repo.source == source.name && repo.hidden.is_none());
+    let as_folder = |path: &str| format!("{}/", path.trim_matches('/').to_ascii_lowercase());
+    let paths = mirrored.map(|repo| &repo.path).chain(state.left_out.values().map(|repo| &repo.path));
+    let paths: BTreeSet<_> = paths.map(|path| as_folder(path)).collect();
+    let is_idle = |owner: String| paths.range(owner.clone()..).next().is_none_or(|path| !path.starts_with(&owner));
+    (0..source.owners.len()).filter(|position| is_idle(as_folder(&source.owners[*position]))).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use std::sync::Arc;
+
+    use codeindex_volume::{Pass, Repo, SourceState};
+    use jiff::Timestamp;
+    use serde_json::json;
+
+    use super::*;
+    use crate::testing::{manifest, repo};
+
+    #[test]
+    fn lag_throttling_idle_owners_and_surplus_refs_are_named() {
+        let source = json!({"name": "git", "github": {}, "owners": ["PAY", "pa"]});
+        let spec = manifest(json!({"sources": [source]})).index.spec;
+        let mut catalog = Catalog::default();
+        let crowded = Repo { refs_left_out: 2, ..repo(1, "git/pay/api") };
+        catalog.repos.insert(crowded.number, Arc::new(crowded));
+        catalog.sources.insert("git".into(), SourceState { throttled_seconds: 90, ..SourceState::default() });
+        assert_eq!(advice(&spec, &catalog), []);
+
+        let (fingerprint, finished_at) = (spec.sync_fingerprint(), Timestamp::now());
+        catalog.pass = Some(Pass { fingerprint, finished_at, lag_seconds: Some(600) });
+        let fields: Vec<_> = advice(&spec, &catalog).into_iter().map(|problem| problem.field).collect();
+        assert_eq!(fields, ["spec.interval", "git", "spec.sources[0].owners[1]", "git/pay/api"]);
+    }
+}
