@@ -1,6 +1,7 @@
 //! The `codeindex` command: flags, and the wiring of the other crates.
 
 mod cluster;
+mod explain;
 mod local;
 mod logging;
 mod programs;
@@ -34,6 +35,8 @@ enum Command {
     Sync(sync::Flags),
     /// Search a running server. Exits 0 if something matches, 1 if nothing does, 2 on an error.
     Search(search::Flags),
+    /// Say why a repository is or is not visible. Exits 0 if it is, 1 if it is hidden, 2 on an error.
+    Explain(explain::Flags),
     /// Reconcile a cluster's CodeIndexes. The chart runs this.
     Operator(cluster::OperatorFlags),
     /// Serve one CodeIndex from a pod. The operator runs this.
@@ -72,6 +75,7 @@ async fn run(command: Command) -> Result<ExitCode> {
     match command {
         Command::Sync(flags) => return Ok(sync::run(flags).await),
         Command::Search(flags) => return search::run(flags).await,
+        Command::Explain(flags) => return explain::run(flags).await,
         Command::Up(flags) => local::run(flags).await?,
         Command::Operator(flags) => cluster::operator(flags).await?,
         Command::Serve(flags) => cluster::serve(flags).await?,

@@ -69,7 +69,7 @@ pub async fn run(flags: Flags) -> Result<()> {
     served.and(supervised)
 }
 
-fn default_data(manifest: &Manifest) -> Option<PathBuf> {
+pub fn default_data(manifest: &Manifest) -> Option<PathBuf> {
     Some(dirs::cache_dir()?.join("codeindex").join(manifest.index.metadata.name.as_ref()?))
 }
 

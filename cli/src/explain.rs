@@ -1,0 +1,48 @@
+//! `codeindex explain`: why a repository is or is not visible.
+
+use std::{net::SocketAddr, path::PathBuf, process::ExitCode, sync::Arc};
+
+use anyhow::{Context, Result, bail, ensure};
+use codeindex_crds::Manifest;
+use codeindex_operator::cell::Cluster;
+use codeindex_volume::Volume;
+
+/// A search pod has all that it needs in its environment.
+#[derive(clap::Args)]
+pub struct Flags {
+    /// As `<source>/<path on the host>`, or an ending that only one repository has.
+    repo: String,
+    /// A caller: a token's claims as JSON, `sub=ann,groups=a,groups=b`, `token=NAME` or `serviceAccount=NS/NAME`.
+    #[arg(long = "as", value_name = "CLAIMS")]
+    caller: Option<String>,
+    /// A file that holds the CodeIndex or its Secrets. Not needed in a search pod.
+    #[arg(short = 'f', long = "filename", value_name = "FILE")]
+    files: Vec<PathBuf>,
+    /// The folder that `up` or `sync` was given.
+    #[arg(long, env = "CODEINDEX_DATA", value_name = "DIR")]
+    data: Option<PathBuf>,
+    #[arg(long, env = "CODEINDEX_INDEX", hide = true)]
+    index: Option<String>,
+    #[arg(long, env = "CODEINDEX_NAMESPACE", hide = true)]
+    namespace: Option<String>,
+    #[arg(long, env = "CODEINDEX_SECRETS", hide = true)]
+    secrets: Option<PathBuf>,
+    #[arg(long, env = "CODEINDEX_ZOEKT", hide = true)]
+    zoekt: Option<SocketAddr>,
+}
+
+pub async fn run(flags: Flags) -> Result<ExitCode> {
+    let manifest = match (&flags.index, &flags.namespace, flags.secrets) {
+        _ if !flags.files.is_empty() => Arc::new(Manifest::load(&flags.files)?),
+        (Some(index), Some(namespace), Some(secrets)) => {
+            Cluster::connect(namespace).await?.follow(index, secrets).await?.borrow().clone()
+        }
+        _ => bail!("give the manifest with -f, or run this in the search pod with kubectl exec"),
+    };
+    let data = flags.data.or_else(|| crate::local::default_data(&manifest)).context("pass --data")?;
+    ensure!(data.is_dir(), "{} is not a folder; --data names the one that up or sync was given", data.display());
+    let (volume, caller) = (Volume::at(data), flags.caller.as_deref());
+    let explanation = codeindex_mcp_server::explain(&manifest, &volume, flags.zoekt, &flags.repo, caller).await?;
+    crate::print(&explanation.to_string())?;
+    Ok(if explanation.is_visible() { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+}
