@@ -32,6 +32,17 @@ tool_mcp_node() {
 tool_mcp_python() { pip_install mcp==2.4.1 mypy==1.19.1 && link mypy && ln -sf "$PREFIX/bin/python" "$BIN/mcp-python"; }
 tool_zoekt_mcp() { pip_install zoekt-mcp==0.3.2 'mcp<2' && link zoekt-mcp; }
 tool_sshd() { conda openssh=10.5p1 nss_wrapper=1.1.16 && link sshd ssh-keygen; }
+tool_keycloak() {
+  local version=26.7.3
+  conda openjdk=25.0.2 maven=3.9.16
+  export JAVA_HOME=$PREFIX/lib/jvm
+  # A Maven that is installed already comes first, since it knows the machine's mirrors.
+  (cd "$PREFIX" && PATH=$PATH:$PREFIX/bin mvn --quiet dependency:copy -DoutputDirectory=. \
+    "-Dartifact=org.keycloak:keycloak-quarkus-dist:$version:tar.gz" >&2 && tar -xzf keycloak-*.tar.gz && rm ./*.tar.gz)
+  "$PREFIX/keycloak-$version/bin/kc.sh" build --db=dev-mem >&2
+  printf '#!/bin/sh\nJAVA_HOME="%s" exec "%s" "$@"\n' "$JAVA_HOME" "$PREFIX/keycloak-$version/bin/kc.sh" >"$BIN/keycloak"
+  chmod +x "$BIN/keycloak"
+}
 
 link() { for program; do ln -sf "$PREFIX/bin/$program" "$BIN/"; done; }
 

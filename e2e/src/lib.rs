@@ -5,6 +5,8 @@ pub mod cluster;
 pub mod corpus;
 pub mod gitea;
 pub mod history;
+pub mod issuer;
+pub mod keycloak;
 pub mod local;
 pub mod programs;
 pub mod repo;

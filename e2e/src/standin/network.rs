@@ -37,12 +37,12 @@ impl Authority {
         Ok(Self { pem: ca.pem(), acceptor: Arc::new(config).into() })
     }
 
-    pub(super) fn listen(self, tcp: TcpListener) -> TlsListener {
+    pub(crate) fn listen(self, tcp: TcpListener) -> TlsListener {
         TlsListener { tcp, acceptor: self.acceptor }
     }
 }
 
-pub(super) struct TlsListener {
+pub(crate) struct TlsListener {
     tcp: TcpListener,
     acceptor: TlsAcceptor,
 }

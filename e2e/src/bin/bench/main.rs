@@ -1,5 +1,6 @@
 //! Measures each target beside its peer, and prints a Markdown table. `make bench` runs it on a release build.
 
+mod access;
 mod cluster;
 mod history;
 mod index;
@@ -21,6 +22,7 @@ const SUITES: &[(&str, Suite)] = &[
     ("search", search::run),
     ("index", index::run),
     ("history", history::run),
+    ("access", access::run),
     ("cluster", cluster::run),
 ];
 
