@@ -18,8 +18,10 @@ use super::{
 };
 use crate::Error;
 
-/// How many definitions are added to a search that stopped early.
-const MISSED_DEFINITIONS: usize = 20;
+/// How many of the best files are added to a search that stopped early.
+const ADDED_FILES: usize = 10;
+/// A query of more words than this is not after a definition.
+const MAX_NAMES: usize = 3;
 
 /// The reading of a query that found something, or else the one that was asked for.
 pub(super) struct Attempt<'a> {
@@ -91,19 +93,38 @@ impl Searcher {
             attempt.effort = Effort::Thorough;
             attempt.found = self.thorough(&attempt.selection, &attempt.query).await?;
         }
-        if attempt.hit_a_limit() {
-            let definitions = self.missed_definitions(attempt).await?;
-            attempt.found.hits.extend(definitions);
+        if !attempt.hit_a_limit() {
+            return Ok(());
         }
+        let (phrases, definitions) = tokio::try_join!(self.with_phrase(attempt), self.with_definitions(attempt))?;
+        // These hold only some of their lines, so the ones that are new are fetched whole.
+        let known: HashSet<_> = attempt.found.hits.iter().map(|hit| hit.file.identity()).collect();
+        let is_new = |hit: &Hit| !known.contains(&hit.file.identity());
+        let best = [phrases, definitions].map(|hits| ranked(hits, &words(&attempt.expr)));
+        let best = best.iter().flat_map(|hits| hits.iter().filter(|hit| is_new(hit)).take(ADDED_FILES));
+        let files = attempt.selection.of_files(best.map(|hit| &hit.file));
+        let mut missed = self.with_context(&files, &attempt.query, 0).await?.hits;
+        missed.retain(is_new);
+        attempt.found.hits.extend(missed);
         Ok(())
     }
 
+    /// The matching files in which the query's words stand together.
+    async fn with_phrase<'a>(&self, attempt: &Attempt<'a>) -> Result<Vec<Hit<'a>>, Error> {
+        let Expr::And(_) = attempt.expr else { return Ok(Vec::new()) };
+        let words: Option<Vec<_>> = wanted_texts(&attempt.expr).map(|text| text.pattern.as_literal()).collect();
+        let Some(words) = words.filter(|words| words.len() > 1) else { return Ok(Vec::new()) };
+        let phrase = Query::Text(Text::literal(&words.join(" "), Field::Content));
+        let query = Query::And(vec![phrase, attempt.query.clone().quiet()]);
+        Ok(self.with_effort(attempt.effort, &attempt.selection, &query).await?.hits)
+    }
+
     /// Definitions are few, so they can be looked for where the uses were too many.
-    async fn missed_definitions<'a>(&self, attempt: &Attempt<'a>) -> Result<Vec<Hit<'a>>, Error> {
+    async fn with_definitions<'a>(&self, attempt: &Attempt<'a>) -> Result<Vec<Hit<'a>>, Error> {
         let Attempt { selection, expr, query, effort, .. } = attempt;
         let names = wanted_texts(expr).map(|text| (text.pattern.required_text(), text.case_sensitive));
         let names = names.filter(|(name, _)| is_name(name)).collect_vec();
-        if names.is_empty() {
+        if names.is_empty() || names.len() > MAX_NAMES {
             return Ok(Vec::new());
         }
         let defining = |symbols| Query::And(vec![Query::Or(symbols), query.clone().quiet()]);
@@ -113,14 +134,8 @@ impl Searcher {
             let wholes = defining(names.iter().map(|(name, exactly)| whole_symbol(name, *exactly)).try_collect()?);
             found = self.with_effort(*effort, selection, &wholes).await?;
         }
-        let known: HashSet<_> = attempt.found.hits.iter().map(|hit| hit.file.identity()).collect();
-        found.hits.retain(|hit| defines_a_name(hit) && !known.contains(&hit.file.identity()));
-        // So far these have only their defining lines.
-        let best = ranked(found.hits, &words(expr));
-        let files = selection.of_files(best.iter().take(MISSED_DEFINITIONS).map(|hit| &hit.file));
-        let mut missed = self.with_context(&files, query, 0).await?.hits;
-        missed.retain(|hit| !known.contains(&hit.file.identity()));
-        Ok(missed)
+        found.hits.retain(defines_a_name);
+        Ok(found.hits)
     }
 
     async fn with_effort<'a>(

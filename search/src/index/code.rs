@@ -1,6 +1,6 @@
 //! Code search.
 
-use std::collections::BTreeMap;
+use std::{cmp::Reverse, collections::BTreeMap};
 
 use codeindex_syntax::outline::Outline;
 use codeindex_volume::Scope;
@@ -12,7 +12,7 @@ use super::{
     attempt::{Attempt, Effort, wanted_texts, words},
     found::{Coverage, File, Found, Hit, Line, RepoCount, Totals, Window},
     gather::Hits,
-    rank::ranked,
+    rank::{Closeness, ranked},
     selection::Filters,
 };
 use crate::Error;
@@ -80,7 +80,8 @@ impl Searcher {
         }
         let each = if totals.files == 1 && totals.exact { LINES_OF_LONE_FILE } else { lines_each(&hits, context) };
         let outlines = self.outlines(scope, &hits.iter().collect_vec()).await?;
-        let files = hits.into_iter().zip(outlines).map(|(hit, outline)| file_lines(hit, each, outline.as_deref()));
+        let files =
+            hits.into_iter().zip(outlines).map(|(hit, outline)| file_lines(hit, &words, each, outline.as_deref()));
         Ok(page.with_items(files.collect()))
     }
 
@@ -129,9 +130,11 @@ fn lines_each(hits: &[Hit], context: usize) -> usize {
     (LINES_PER_FILE..=share).take_while(fits).last().unwrap_or(LINES_PER_FILE)
 }
 
-fn file_lines<'a>(hit: Hit<'a>, most: usize, outline: Option<&Outline>) -> FileLines<'a> {
+fn file_lines<'a>(hit: Hit<'a>, words: &[&str], most: usize, outline: Option<&Outline>) -> FileLines<'a> {
     let mut lines = BTreeMap::new();
-    for matched in hit.lines().take(most) {
+    // With one word Zoekt's order is right already, and the other lines need not be decoded.
+    let candidates = hit.lines().take(if words.len() > 1 { usize::MAX } else { most });
+    for matched in candidates.sorted_by_cached_key(|line| Reverse(Closeness::of(line, words))).take(most) {
         let number = matched.number as usize;
         let before = matched.before.split_inclusive(|byte| *byte == b'\n').rev().zip((1..number).rev());
         let after = matched.after.split_inclusive(|byte| *byte == b'\n').zip(number + 1..);

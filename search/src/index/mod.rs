@@ -4,6 +4,7 @@
 //! back. [`Searcher`]'s methods decide what to ask, rank the files, and cut out the [`Window`] that is to be shown.
 
 mod attempt;
+mod candidates;
 mod code;
 mod found;
 mod gather;

@@ -7,6 +7,7 @@ use std::{
     collections::{HashMap, VecDeque},
 };
 
+use bstr::ByteSlice;
 use codeindex_syntax::language::Category;
 use codeindex_zoekt::LineMatch;
 
@@ -24,10 +25,17 @@ const LONGEST_RUN: usize = 6;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 enum Tier {
+    Phrase,
     Definition,
     Source,
     Prose,
     Peripheral,
+}
+
+impl Tier {
+    fn best(aim: Aim) -> Self {
+        if aim == Aim::Phrase { Self::Phrase } else { Self::Definition }
+    }
 }
 
 /// Tests, vendored and generated code.
@@ -50,14 +58,14 @@ fn defining_line(hit: &Hit) -> Option<LineMatch> {
     may_define.then(|| hit.lines().next()).flatten().filter(|line| line.score >= DEFINITION_SCORE)
 }
 
-/// `words` are the query's, for preferring a definition that is spelled the same.
+/// `words` are the query's, for preferring files that have them together, or define one as it is spelled.
 pub(super) fn ranked<'a>(hits: Vec<Hit<'a>>, words: &[&str]) -> Vec<Hit<'a>> {
     let mut judged: Vec<_> = hits.into_iter().map(|hit| (Merit::of(&hit, words), hit)).collect();
-    // A name that only a test or vendored code defines is still best explained there.
-    let best_spelling = judged.iter().filter(|(merit, _)| merit.tier == Tier::Definition).map(|(merit, _)| merit.name);
-    let best_spelling = best_spelling.min().unwrap_or(Name::Undefined);
-    for (merit, _) in judged.iter_mut().filter(|(merit, _)| merit.name < best_spelling) {
-        merit.tier = Tier::Definition;
+    // What only a test, a document or vendored code has is still best shown there.
+    let leading = judged.iter().filter(|(merit, _)| merit.tier <= Tier::Definition);
+    let best_aim = leading.map(|(merit, _)| merit.aim).min().unwrap_or(Aim::Mentioned);
+    for (merit, _) in judged.iter_mut().filter(|(merit, _)| merit.aim < best_aim) {
+        merit.tier = Tier::best(merit.aim);
     }
     judged.sort_unstable_by(|a, b| a.0.cmp(&b.0).then_with(|| a.1.file.identity().cmp(&b.1.file.identity())));
 
@@ -79,42 +87,63 @@ pub(super) fn ranked<'a>(hits: Vec<Hit<'a>>, words: &[&str]) -> Vec<Hit<'a>> {
 #[derive(Debug, PartialEq, Eq, PartialOrd, Ord)]
 struct Merit {
     tier: Tier,
-    name: Name,
+    aim: Aim,
+    words_on_a_line: Reverse<usize>,
     score: Reverse<u64>,
     lines: Reverse<usize>,
 }
 
+/// How surely a file is the one that the query was aimed at.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-enum Name {
+enum Aim {
+    /// It has the query's words as they were typed, as when an error message is pasted without quotes.
+    Phrase,
     DefinedAsTyped,
     Defined,
-    Undefined,
+    Mentioned,
 }
 
 impl Merit {
     fn of(hit: &Hit, words: &[&str]) -> Self {
-        let is_as_typed = |line: &LineMatch| {
-            let texts = line
-                .fragments
-                .iter()
-                .filter_map(|at| line.text.get(at.line_offset as usize..)?.get(..at.length as usize));
-            texts.into_iter().any(|text| words.iter().any(|word| word.as_bytes() == text))
+        let is_as_typed = |line: &LineMatch| matched_texts(line).any(|text| words.iter().any(|w| w.as_bytes() == text));
+        let closest = (words.len() > 1).then(|| hit.lines().map(|line| Closeness::of(&line, words)).max());
+        let closest = closest.flatten().unwrap_or_default();
+        let aim = match defining_line(hit) {
+            _ if closest.is_phrase => Aim::Phrase,
+            Some(line) if is_as_typed(&line) => Aim::DefinedAsTyped,
+            Some(_) => Aim::Defined,
+            None => Aim::Mentioned,
         };
         let category = Category::of(&hit.file.path, b"");
-        let name = match defining_line(hit) {
-            Some(line) if is_as_typed(&line) => Name::DefinedAsTyped,
-            Some(_) => Name::Defined,
-            None => Name::Undefined,
-        };
-        let tier = match name {
+        let tier = match aim {
             _ if is_peripheral(category) => Tier::Peripheral,
-            Name::Undefined if is_prose(hit) || category != Category::Source => Tier::Prose,
-            Name::Undefined => Tier::Source,
-            _ => Tier::Definition,
+            Aim::Phrase | Aim::Mentioned if is_prose(hit) || category != Category::Source => Tier::Prose,
+            Aim::Mentioned => Tier::Source,
+            aim => Tier::best(aim),
         };
         let score = Reverse((hit.matched.score / FILE_SCORE_SCALE) as u64);
-        Self { tier, name, score, lines: Reverse(hit.matched.line_count()) }
+        Self { tier, aim, words_on_a_line: Reverse(closest.words), score, lines: Reverse(hit.matched.line_count()) }
     }
+}
+
+/// How much of a query of several words is on one line. More is better.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) struct Closeness {
+    is_phrase: bool,
+    words: usize,
+}
+
+impl Closeness {
+    pub fn of(line: &LineMatch, words: &[&str]) -> Self {
+        let is_there = |word: &&&str| matched_texts(line).any(|text| text.eq_ignore_ascii_case(word.as_bytes()));
+        let there = words.iter().filter(is_there).count();
+        let has_phrase = || line.text.to_ascii_lowercase().contains_str(words.join(" ").to_ascii_lowercase());
+        Self { is_phrase: there > 1 && has_phrase(), words: there.max(1) }
+    }
+}
+
+fn matched_texts(line: &LineMatch) -> impl Iterator<Item = &[u8]> {
+    line.fragments.iter().filter_map(|at| line.text.get(at.line_offset as usize..)?.get(..at.length as usize))
 }
 
 fn without_long_runs<'a>(hits: impl Iterator<Item = Hit<'a>>) -> Vec<Hit<'a>> {

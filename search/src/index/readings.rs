@@ -28,7 +28,7 @@ pub(super) fn readings(text: &str, literal: bool) -> Result<Readings, Error> {
         let exprs = [literally(text.trim())].into_iter().chain(literal_between_filters(text));
         exprs.map(|expr| Reading { expr, notice: notice.clone() }).collect_vec()
     };
-    let in_order = match query::parse(text) {
+    let (mut in_order, error) = match query::parse(text) {
         Err(ParseError::TypeRepo) => {
             return Err(Error::Invalid("`type:repo` is not supported; use mode=repos.".into()));
         }
@@ -38,20 +38,45 @@ pub(super) fn readings(text: &str, literal: bool) -> Result<Readings, Error> {
                 "The query is not valid ({error}), and as literal text it matches nothing. Words are regexes: escape \
                  with a backslash, as in `foo\\(`, quote phrases, as in `\"a b\"`, or pass literal=true."
             );
-            let in_order = announced(&format!("it is not a valid query ({error})"));
-            return Ok(Readings { in_order, error: Some(Error::Invalid(advice)) });
+            (announced(&format!("it is not a valid query ({error})")), Some(Error::Invalid(advice)))
         }
         Ok(expr) if is_pasted_code(text) => {
             let mut readings = announced("it looks like pasted code (put `regex:` before a regex)");
             readings.push(as_asked(expr));
-            readings
+            (readings, None)
         }
         Ok(expr) if has_syntax(&expr, text) => {
-            [as_asked(expr)].into_iter().chain(announced("as a query it matches nothing")).collect()
+            ([as_asked(expr)].into_iter().chain(announced("as a query it matches nothing")).collect(), None)
         }
-        Ok(expr) => vec![as_asked(expr)],
+        Ok(expr) => (vec![as_asked(expr)], None),
     };
-    Ok(Readings { in_order, error: None })
+    in_order.extend(from_other_dialect(text));
+    Ok(Readings { in_order, error })
+}
+
+/// Agents bring the syntax of other search engines: `a OR b`, `/regex/`, `path:src`, `file:*.go`.
+fn from_other_dialect(text: &str) -> Option<Reading> {
+    const PREFIXES: [(&str, &str); 4] =
+        [("path:", "file:"), ("filename:", "file:"), ("language:", "lang:"), ("symbol:", "sym:")];
+    let respell = |word: &str| {
+        let (sign, word) = word.split_at(usize::from(word.starts_with('-')));
+        let renamed = PREFIXES.iter().find_map(|(theirs, ours)| Some(format!("{ours}{}", word.strip_prefix(theirs)?)));
+        let word = renamed.as_deref().unwrap_or(word);
+        let extension = word.strip_prefix("file:").and_then(|glob| glob.trim_start_matches("**/").strip_prefix("*."));
+        let regex = word.strip_prefix('/').and_then(|rest| rest.strip_suffix('/')).filter(|regex| !regex.is_empty());
+        match (word, extension, regex) {
+            ("OR", ..) => "or ".to_owned(),
+            ("AND", ..) => String::new(),
+            ("NOT", ..) => "-".to_owned(),
+            (_, Some(extension), _) => format!("{sign}file:\\.{extension}$ "),
+            (_, _, Some(regex)) if regex.contains(['\\', '*', '+', '|', '[', '^', '$']) => format!("{sign}{regex} "),
+            _ => format!("{sign}{word} "),
+        }
+    };
+    let respelled: String = text.split(' ').map(respell).collect();
+    let respelled = Some(respelled.trim()).filter(|respelled| *respelled != text.trim())?;
+    let notice = Some(format!("Nothing matched as typed, so it was read as `{respelled}`."));
+    Some(Reading { expr: query::parse(respelled).ok()?, notice })
 }
 
 /// Whether the query says which refs to search.
@@ -123,6 +148,18 @@ mod tests {
             }
         };
         readings(text, false).unwrap().in_order.into_iter().map(describe).collect()
+    }
+
+    #[test]
+    fn falls_back_on_other_engines_syntax() {
+        for (typed, meant) in [
+            ("a OR b AND NOT c", "a or b -c"),
+            ("/a.*b/ -path:test language:go", "a.*b -file:test lang:go"),
+            ("file:*.toml x", r"file:\.toml$ x"),
+        ] {
+            assert_eq!(readings(typed, false).unwrap().in_order.pop().unwrap().expr, query::parse(meant).unwrap());
+        }
+        assert!(from_other_dialect("/usr/bin/  \"a b\"").is_none());
     }
 
     #[test]

@@ -1,39 +1,22 @@
 //! Where a name is defined, by the symbols that ctags found.
 
-use std::cmp::Reverse;
-
-use codeindex_syntax::language::{self, Category};
+use codeindex_syntax::language;
 use codeindex_volume::Scope;
 use codeindex_zoekt::{
-    Gaps, SymbolInfo,
+    Gaps,
     query::{Field, Pattern, Query, Regex, Text},
 };
 use itertools::Itertools;
 
 use super::{
     Searcher,
+    candidates::{Candidate, LISTED, candidates, keep_kind, keep_qualified, sort},
     found::{File, Found, Hit, Line, Totals, Window},
     gather::Hits,
     lower::text_query,
-    rank::is_peripheral,
     selection::{Filters, Selection},
 };
 use crate::Error;
-
-/// How many other names, kinds or languages a notice lists.
-const LISTED: usize = 8;
-
-/// Kinds that ctags names differently from one language to the next, by the word that a caller would use.
-const KIND_FAMILIES: [(&[&str], &[&str]); 6] = [
-    (&["function", "func", "fn", "def", "method"], CALLABLE),
-    (&["class", "type"], &["class", "struct", "enum", "union", "interface", "trait", "protocol", "object", "record"]),
-    (&["type", "alias"], &["type", "typedef", "talias", "typealias", "alias"]),
-    (&["trait", "interface", "protocol"], &["trait", "interface", "protocol"]),
-    (&["constant", "const"], &["constant", "const", "enumerator", "enumConstant", "define"]),
-    (&["variable", "var", "field", "property"], &["variable", "var", "field", "property", "member"]),
-];
-const CALLABLE: &[&str] =
-    &["function", "func", "method", "methodSpec", "singletonMethod", "prototype", "procedure", "subroutine"];
 
 #[derive(Debug)]
 pub struct Definition<'a> {
@@ -63,14 +46,6 @@ impl<'a> Name<'a> {
     }
 }
 
-/// One symbol of one hit.
-struct Candidate {
-    hit: usize,
-    line: Line,
-    symbol: SymbolInfo,
-    score: u64,
-}
-
 impl Searcher {
     /// Definitions of `name`, best first. A `*` in it stands for any text.
     pub async fn find_symbol<'a>(
@@ -92,8 +67,8 @@ impl Searcher {
         if candidates.is_empty() && !found.gaps.any() {
             notices = self.why_undefined(&selection, name.own).await?;
         }
-        notices.extend(keep_parent(&mut candidates, name));
-        notices.extend(kind.and_then(|kind| keep_kind(&mut candidates, kind)));
+        notices.extend(keep_qualified(&mut candidates, name, &found.hits));
+        notices.extend(keep_kind(&mut candidates, kind));
         let Hits { hits, gaps } = found;
         sort(&mut candidates, &hits);
 
@@ -193,64 +168,4 @@ pub(super) fn whole_symbol(name: &str, case_sensitive: bool) -> Result<Query, Er
     Ok(Query::And(
         gate.into_iter().chain([Query::Text(Text { pattern, field: Field::Symbol, case_sensitive })]).collect(),
     ))
-}
-
-fn candidates(hits: &[Hit]) -> impl Iterator<Item = Candidate> {
-    let lines = hits.iter().enumerate().flat_map(|(at, hit)| hit.lines().map(move |line| (at, line)));
-    lines.flat_map(|(hit, line)| {
-        let symbols = line.fragments.iter().filter_map(|fragment| fragment.symbol.clone()).dedup();
-        let candidate = |symbol| Candidate { hit, line: Line::matching(&line), symbol, score: line.score as u64 / 10 };
-        let mut candidates = symbols.map(candidate).collect_vec();
-        candidates.iter_mut().for_each(|candidate| name_kind_plainly(&mut candidate.symbol, &hits[hit]));
-        candidates
-    })
-}
-
-/// ctags' words for these would mislead.
-fn name_kind_plainly(symbol: &mut SymbolInfo, hit: &Hit) {
-    let plain = match (hit.matched.language.as_str(), symbol.kind.as_str()) {
-        ("Python", "member") => "method",
-        ("Rust", "interface") => "trait",
-        ("Go", "func") => "function",
-        _ => return,
-    };
-    plain.clone_into(&mut symbol.kind);
-}
-
-/// Keeps all if none has that parent, since a qualifier may also be a module or a variable.
-fn keep_parent(candidates: &mut Vec<Candidate>, name: Name) -> Option<String> {
-    let parent = name.parent.filter(|_| !candidates.is_empty())?;
-    let belongs = |candidate: &Candidate| Name::parse(&candidate.symbol.parent).is_ok_and(|found| found.own == parent);
-    if candidates.iter().any(belongs) {
-        candidates.retain(belongs);
-        return None;
-    }
-    Some(format!("None is a member of `{parent}`, so every `{}` is shown.", name.own))
-}
-
-fn keep_kind(candidates: &mut Vec<Candidate>, kind: &str) -> Option<String> {
-    let wanted = kind.to_lowercase();
-    let related = KIND_FAMILIES.iter().filter(|(words, _)| words.contains(&wanted.as_str()));
-    let related = related.flat_map(|(_, kinds)| *kinds).collect_vec();
-    let all_kinds = candidates.iter().map(|candidate| &candidate.symbol.kind).sorted().dedup().take(LISTED).join(", ");
-    // A caller who names a kind that occurs means that one, except that methods are functions too.
-    let is_exact = |candidate: &Candidate| candidate.symbol.kind.eq_ignore_ascii_case(kind);
-    let only_exact = !matches!(wanted.as_str(), "function" | "type") && candidates.iter().any(is_exact);
-    candidates.retain(|found| is_exact(found) || (!only_exact && related.contains(&&found.symbol.kind.as_str())));
-    (candidates.is_empty() && !all_kinds.is_empty()).then(|| format!("None is a {kind}. The kinds found: {all_kinds}."))
-}
-
-/// Source before the rest, weightier kinds first, and repositories taking turns among equals.
-fn sort(candidates: &mut Vec<Candidate>, hits: &[Hit]) {
-    let categories = hits.iter().map(|hit| Category::of(&hit.file.path, b"")).collect_vec();
-    let merit = |candidate: &Candidate| {
-        let category = categories[candidate.hit];
-        (is_peripheral(category), category != Category::Source, Reverse(candidate.score))
-    };
-    let file = |candidate: &Candidate| &hits[candidate.hit].file;
-    candidates.sort_by_key(|candidate| (merit(candidate), file(candidate).identity(), candidate.line.number));
-    let runs = std::mem::take(candidates).into_iter().chunk_by(|found| (merit(found), file(found).repo.name()));
-    let mut turns = runs.into_iter().flat_map(|(_, run)| run.enumerate()).collect_vec();
-    turns.sort_by_key(|(position, candidate)| (merit(candidate), position / 3));
-    candidates.extend(turns.into_iter().map(|(_, candidate)| candidate));
 }

@@ -167,11 +167,28 @@ fn the_definition_comes_first_whatever_the_limits() {
     assert!(shown.iter().all(|file| !file.contains("tests/") && !file.contains("vendor/")), "{answer}");
 
     assert_eq!(in_order(&search(&up, json!({"query": "charge", "mode": "files"})))[0], shown[0]);
+    assert_eq!(places(&search(&up, json!({"query": "def charge"})))[0], format!("{}:2", shown[0]));
     let one_repo = in_order(&search(&up, json!({"query": "charge", "repo": "user0", "mode": "files"})));
     assert_eq!(one_repo.last().unwrap(), "git/user0 tests/test_u.py");
     let spread = search(&up, json!({"query": r"charge\(card", "repo": "user0,user1"}));
     assert!(spread.contains("git/user0@") && spread.contains("git/user1@"), "{spread}");
     assert_has(&spread, "  in caller\n");
+}
+
+#[test]
+fn a_message_pasted_without_quotes_leads_to_its_line() {
+    let mut site = Site::new().unwrap();
+    let scattered = "class connection: pass\ndef closed(): pass\n# too early\n".repeat(20);
+    let repo = site.repo("app").unwrap();
+    (0..60).try_for_each(|n| repo.write(format!("a{n}.py"), &scattered)).unwrap();
+    repo.commit(&[("z/deep/errors.py", format!("{scattered}fail('Connection closed too early')\n"))]).unwrap();
+    let up = site.up().unwrap();
+
+    for path in ["", "z,a1.py"] {
+        let answer = search(&up, json!({"query": "connection closed too early", "path": path}));
+        assert_eq!(in_order(&answer)[0], "git/app z/deep/errors.py", "{answer}");
+        assert_has(&answer, "61: fail(");
+    }
 }
 
 #[test]

@@ -43,6 +43,8 @@ fn find_symbol_gives_kind_and_signature_or_says_why_not() {
     assert_has(&answer, "4: [method of Card] pub fn charge(&self, cents: u64) -> Receipt");
     assert_eq!(places(&find(json!({"name": "Card::charge"}))), ["git/api src/card.rs:4"]);
     assert_eq!(places(&find(json!({"name": "Card", "kind": "class"}))), ["git/api src/card.rs:2"]);
+    assert_eq!(places(&find(json!({"name": "fake::charge"}))), ["git/api tests/fake.rs:1"]);
+    assert_has(&find(json!({"name": "Card"})), "1 definition in 1 repo.\nNote: kind=impl shows its impl blocks: 1.");
     assert_eq!(places(&find(json!({"name": "id"}))), ["git/api src/card.rs:12"]);
     assert_eq!(places(&find(json!({"name": "*charge", "kind": "function"}))).len(), 3);
     assert_eq!(places(&find(json!({"name": "check*", "language": "py"}))), ["git/shop cart.py:2"]);
