@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeSet, sync::Arc};
 
-use codeindex_crds::{Access, CodeIndexSpec, Grant, Problem};
+use codeindex_crds::{Access, CodeIndexSpec, Grant, Problem, Who};
 use codeindex_volume::{Served, ServedRepo};
 use roaring::{MultiOps, RoaringBitmap};
 
@@ -46,6 +46,7 @@ struct Rule {
 /// Stays valid while names and topics do, so a push costs no caller a fresh evaluation.
 pub struct Grants {
     access: Access,
+    denials: Vec<Who>,
     sources: Vec<String>,
     /// A hash of what grants can tell about the repositories, in their order.
     repos_digest: [u8; 32],
@@ -64,6 +65,7 @@ impl Grants {
             .eviction_policy(moka::policy::EvictionPolicy::lru());
         Self {
             access: spec.access.clone(),
+            denials: denials(&spec.access),
             sources: spec.sources.iter().map(|source| source.name.clone()).collect(),
             unmatched: rules.iter().filter_map(|rule| rule.unmatched(served.repos())).collect(),
             repos_digest: digest_of(served),
@@ -97,7 +99,7 @@ impl Grants {
 
     fn evaluate(&self, caller: &Caller, all: &[ServedRepo]) -> Result<Granted, ShutOut> {
         let mut notices = self.overflow_notices(caller);
-        if self.access.deny.iter().any(|who| caller.may_be(who)) {
+        if self.denials.iter().any(|who| caller.may_be(who)) {
             return Err(ShutOut::Denied { seen: caller.describe(), notices });
         }
         let matched: Vec<_> = self.rules.iter().filter(|rule| caller.is(&rule.grant.to)).collect();
@@ -132,7 +134,7 @@ impl Grants {
     fn overflow_notices(&self, caller: &Caller) -> Vec<String> {
         let rules = self.rules.iter().filter(|rule| caller.may_be(&rule.grant.to));
         let of_grants = rules.flat_map(|rule| rule.grant.to.claims.keys().chain(rule.claims()));
-        let of_denials = self.access.deny.iter().filter(|who| caller.may_be(who)).flat_map(|who| who.claims.keys());
+        let of_denials = self.denials.iter().filter(|who| caller.may_be(who)).flat_map(|who| who.claims.keys());
         let lost: BTreeSet<_> = of_grants.chain(of_denials).filter(|claim| caller.overflows(claim)).collect();
         let notice = |claim| {
             format!(
@@ -142,6 +144,19 @@ impl Grants {
         };
         lost.into_iter().map(notice).collect()
     }
+}
+
+/// `deny`, erring on the side of denial: an entry holds under every name of its issuer, and one whose issuer is
+/// misspelt holds its subject or claims against all issuers.
+fn denials(access: &Access) -> Vec<Who> {
+    let mut denials = access.deny.clone();
+    for who in &access.deny {
+        let Some(named) = who.issuer.as_deref().map(|name| access.issuer(name)) else { continue };
+        let is_specific = who.subject.is_some() || !who.claims.is_empty();
+        let meant = access.issuers.iter().filter(|issuer| named.map_or(is_specific, |named| named.url == issuer.url));
+        denials.extend(meant.map(|issuer| Who { issuer: Some(issuer.name.clone()), ..who.clone() }));
+    }
+    denials
 }
 
 /// Holding on to the snapshot instead would keep a whole old catalog in memory.
@@ -219,6 +234,7 @@ mod tests {
     fn grants(mut access: Value) -> Grants {
         access["issuers"] = json!([
             {"name": "sso", "url": "https://sso.example", "audiences": ["a"], "public": access["public"] == true},
+            {"name": "alias", "url": "https://sso.example", "audiences": ["b"]},
         ]);
         Grants::new(&manifest(json!({"access": access})).index.spec, &served(&NAMES))
     }
@@ -256,6 +272,14 @@ mod tests {
         assert!(told.starts_with(r#"No grant matches subject "bob" of issuer "sso", with groups ["ops"]"#), "{told}");
         let fields: Vec<_> = grants.unmatched.iter().map(|problem| problem.field.as_str()).collect();
         assert_eq!(fields, ["spec.access.grants[2].repos[1]", "spec.access.grants[3]"]);
+    }
+
+    #[test]
+    fn a_denial_survives_a_misspelt_or_second_name_of_its_issuer() {
+        let deny =
+            json!([{"issuer": "soo", "subject": "bob"}, {"issuer": "alias", "subject": "cat"}, {"issuer": "old"}]);
+        let grants = grants(json!({"grants": [{"to": {"issuer": "sso"}, "repos": ["**"]}], "deny": deny}));
+        assert_eq!(["ann", "bob", "cat"].map(|sub| seen(&grants, json!({"sub": sub})).is_ok()), [true, false, false]);
     }
 
     #[test]

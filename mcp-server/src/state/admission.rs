@@ -34,7 +34,7 @@ struct SourceRules {
 
 pub struct Admission {
     uid: Option<String>,
-    pub max_stale: Span,
+    max_stale: Span,
     sources: HashMap<String, Result<SourceRules, Problem>>,
     pub hidden_files: HiddenFiles,
 }
@@ -68,6 +68,11 @@ impl Admission {
 
     pub fn owns(&self, catalog: &Catalog) -> bool {
         catalog.owner == self.uid
+    }
+
+    /// When what the host confirmed at this time becomes stale.
+    pub fn expiry(&self, confirmed_at: Timestamp) -> Option<Timestamp> {
+        confirmed_at.checked_add(self.max_stale.duration()).ok()
     }
 
     /// Each source's name, and its filters or what is wrong with it.

@@ -1,7 +1,7 @@
 //! Turns the catalog into what is served, moving each repository to its new index once Zoekt has loaded that whole.
 
 use std::{
-    collections::{BTreeMap, HashMap, HashSet},
+    collections::{BTreeMap, HashMap},
     sync::Arc,
 };
 
@@ -28,7 +28,7 @@ pub struct Snapshot {
     pub last_indexed_at: Option<Timestamp>,
     /// Repositories whose last sync failed.
     pub failures: Vec<Problem>,
-    /// When the first of its repositories outlives `maxStale`.
+    /// When the next of its repositories or listings outlives `maxStale`.
     pub expires_at: Option<Timestamp>,
     /// The catalog entries whose indexes are served, before the spec narrowed their refs.
     loaded_versions: HashMap<RepoNumber, Arc<Repo>>,
@@ -43,7 +43,7 @@ impl Snapshot {
         earlier: Option<&Self>,
         now: Timestamp,
     ) -> Self {
-        let (admitted, stale_sources) = admitted(catalog, admission, now);
+        let admitted = admitted(catalog, admission, now);
         let mut counts = Counts { hidden: (catalog.repos.len() - admitted.len()) as u32, ..Counts::default() };
         let (mut awaited, mut loaded_versions) = (HashMap::new(), HashMap::new());
         let (mut repos, mut has_gaps) = (Vec::with_capacity(admitted.len()), false);
@@ -74,11 +74,12 @@ impl Snapshot {
         let failures: Vec<_> =
             failing.filter_map(|repo| Some(Problem::new(repo.name(), repo.error.as_ref()?))).collect();
         counts.failing = failures.len() as u32;
-        let oldest_confirmation = repos.iter().filter_map(|served| served.repo.confirmed_at).min();
+        let listings = catalog.sources.values().filter_map(|source| source.listed_at);
+        let confirmations = repos.iter().filter_map(|served| served.repo.confirmed_at).chain(listings);
         Self {
-            notices: source_notices(catalog, admission, &stale_sources),
+            notices: source_notices(catalog, admission, now),
             last_indexed_at: repos.iter().filter_map(|served| Some(served.repo.index.as_ref()?.indexed_at)).max(),
-            expires_at: oldest_confirmation.and_then(|at| at.checked_add(admission.max_stale.duration()).ok()),
+            expires_at: confirmations.filter_map(|at| admission.expiry(at)).filter(|expiry| *expiry > now).min(),
             served: Arc::new(Served::new(volume.clone(), repos, admission.hidden_files.clone())),
             counts,
             awaited,
@@ -89,32 +90,22 @@ impl Snapshot {
     }
 }
 
-type Admitted<'a> = BTreeMap<String, (&'a Arc<Repo>, &'a Selection)>;
-
-/// The repositories that may be served, by name, and the sources of which nothing is for want of confirmation.
-fn admitted<'a>(catalog: &'a Catalog, admission: &'a Admission, now: Timestamp) -> (Admitted<'a>, HashSet<&'a str>) {
-    let (mut admitted, mut stale) = (Admitted::new(), HashSet::new());
+/// The repositories that may be served, by name.
+fn admitted<'a>(
+    catalog: &'a Catalog,
+    admission: &'a Admission,
+    now: Timestamp,
+) -> BTreeMap<String, (&'a Arc<Repo>, &'a Selection)> {
+    let mut admitted = BTreeMap::new();
     for repo in catalog.repos.values() {
-        match admission.admit(catalog, repo, now) {
-            Ok(selection) => {
-                // Between a rename and the next listing, two may have one name. It belongs to the later claim.
-                let holder = admitted.entry(repo.name()).or_insert((repo, selection));
-                if holder.0.confirmed_at <= repo.confirmed_at {
-                    *holder = (repo, selection);
-                }
-            }
-            Err(Withheld::Stale(_)) => {
-                // Judged by the listing, since a notice must not depend on a repository that the caller cannot see.
-                let listed_at = catalog.sources.get(&repo.source).and_then(|source| source.listed_at);
-                let max_stale = admission.max_stale.duration();
-                if listed_at.and_then(|at| at.checked_add(max_stale).ok()).is_some_and(|expiry| expiry <= now) {
-                    stale.insert(repo.source.as_str());
-                }
-            }
-            Err(_) => {}
+        let Ok(selection) = admission.admit(catalog, repo, now) else { continue };
+        // Between a rename and the next listing, two may have one name. It belongs to the later claim.
+        let holder = admitted.entry(repo.name()).or_insert((repo, selection));
+        if holder.0.confirmed_at <= repo.confirmed_at {
+            *holder = (repo, selection);
         }
     }
-    (admitted, stale)
+    admitted
 }
 
 /// Numbers start again on a volume that was emptied.
@@ -153,14 +144,16 @@ fn caveat(published: &Arc<Repo>, version: Option<&Arc<Repo>>) -> Option<&'static
     }
 }
 
+/// These follow from the listing alone, since a notice must not depend on a repository that the caller cannot see.
 /// Causes stay in the status: they may name Secrets and other people's repositories.
-fn source_notices(catalog: &Catalog, admission: &Admission, stale: &HashSet<&str>) -> BTreeMap<String, String> {
+fn source_notices(catalog: &Catalog, admission: &Admission, now: Timestamp) -> BTreeMap<String, String> {
     let notice = |(name, selection): (&str, Result<_, _>)| {
         let state = catalog.sources.get(name).filter(|_| admission.owns(catalog));
         let (listed, failing) = state.map_or((false, false), |it| (it.listed_at.is_some(), it.error.is_some()));
+        let expiry = state.and_then(|state| admission.expiry(state.listed_at?));
         let trouble = match (listed, failing) {
             _ if selection.is_err() => "is left out until its operator mends its configuration",
-            _ if stale.contains(name) => {
+            _ if expiry.is_some_and(|at| at <= now) => {
                 "has not been confirmed by its host for too long, so repositories are left out"
             }
             (true, true) => "could not be listed at the last sync, so its repositories may be missing or out of date",

@@ -1,4 +1,4 @@
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use codeindex_volume::{Build, Hidden, HiddenBecause, IndexStats, SourceState};
 use serde_json::{Value, json};
@@ -6,6 +6,7 @@ use serde_json::{Value, json};
 use super::*;
 use crate::{
     access::Gates,
+    state::{inputs::ZoektView, readiness::Readiness},
     testing::{manifest, repo},
 };
 
@@ -73,6 +74,23 @@ fn the_old_index_serves_until_the_new_one_is_loaded_whole() {
 
     let stranger = catalog([Repo { host_id: "another".into(), ..indexed(1, "git/a", 11) }]);
     assert_eq!(serving(&snapshot_at(json!({}), &stranger, &[(10, 2)], Some(&first), 0)), (None, true, 1, true));
+}
+
+#[test]
+fn a_new_repository_does_not_unready_the_server_unless_its_index_never_loads() {
+    let (mut readiness, began) = (Readiness::default(), Instant::now());
+    let mut observe = |seconds, repos: u32, loaded: &[(u32, usize)]| {
+        let catalog = catalog((1..=repos).map(|number| indexed(number, &format!("git/{number}"), 10 * number)));
+        let snapshot = snapshot_at(json!({}), &catalog, loaded, None, 0);
+        let loaded = Arc::new(loaded.iter().map(|(build, shards)| (BuildId(*build), *shards)).collect());
+        readiness.observe(&snapshot, &ZoektView { loaded, answers: true }, began + Duration::from_secs(seconds));
+        (readiness.started, readiness.searchable, readiness.settled, readiness.overdue.len())
+    };
+    assert_eq!(observe(0, 1, &[]), (false, false, false, 0));
+    assert_eq!(observe(1, 1, &[(10, 2)]), (true, true, true, 0));
+    assert_eq!(observe(2, 2, &[(10, 2)]), (true, true, false, 0));
+    assert_eq!(observe(60, 2, &[(10, 2)]), (true, false, true, 1));
+    assert_eq!(observe(61, 2, &[(10, 2), (20, 2)]), (true, true, true, 0));
 }
 
 #[test]
