@@ -4,7 +4,7 @@ export PATH := $(shell scripts/tools.sh --bin):$(PATH)
 
 ## Serve the example without a cluster.
 run:
-	scripts/tools.sh zoekt ctags
+	scripts/tools.sh zoekt_socket ctags
 	cargo build --locked --release --package codeindex
 	scripts/run-example.sh
 
@@ -18,6 +18,8 @@ lint:
 	cargo fmt --all --check
 	cargo clippy --locked --workspace --all-targets -- --deny warnings
 	git ls-files -z '*.sh' .ci/run | xargs -0 shellcheck
+	unformatted=$$(git ls-files -z '*.go' | xargs -0 gofmt -l) && test -z "$$unformatted" || { echo "run gofmt -w $$unformatted"; false; }
+	git ls-files '*go.mod' | while read -r module; do CGO_ENABLED=0 go vet -C "$${module%/*}" . || exit; done
 	mypy --strict --cache-dir target/mypy e2e/clients
 
 ## Measure every target beside its peer. SUITES="index search" runs only those.

@@ -8,6 +8,7 @@
 set -euo pipefail
 
 ZOEKT=v0.0.0-20260114143800-c747a3bccc2a
+ZOEKT_SOCKET_SOURCE=${ZOEKT_SOCKET_SOURCE:-$(dirname "$0")/../zoekt/socket}
 
 # Root's home is closed to the unprivileged user that test servers run as.
 if ((EUID == 0)); then default=/var/cache; else default=${XDG_CACHE_HOME:-$HOME/.cache}; fi
@@ -17,6 +18,10 @@ export PATH=$BIN:$PATH
 
 # A tool is a function named tool_NAME. It installs into the empty folder $PREFIX, and links its programs into $BIN.
 tool_zoekt() { go_install "github.com/sourcegraph/zoekt/cmd/zoekt-webserver@$ZOEKT"; }
+tool_zoekt_socket() {
+  grep -qF "zoekt $ZOEKT" "$ZOEKT_SOCKET_SOURCE/go.mod" || { echo "tools.sh: zoekt/socket pins another Zoekt" >&2; exit 1; }
+  go_install -C "$ZOEKT_SOCKET_SOURCE" -buildvcs=false .
+}
 tool_zoekt_peers() { go_install github.com/sourcegraph/zoekt/cmd/zoekt-{git-index,mirror-gitea}"@$ZOEKT"; }
 tool_ctags() { conda universal-ctags=6.2.20260322.0 && ln -sf "$PREFIX/bin/ctags" "$BIN/universal-ctags"; }
 tool_shellcheck() { conda shellcheck=0.11.0 && link shellcheck; }
@@ -54,7 +59,7 @@ conda() {
 pip_install() { conda python=3.13 pip && "$PREFIX/bin/python" -m pip install --quiet --root-user-action ignore "$@" >&2; }
 
 go_install() {
-  command -v go >/dev/null || (PREFIX=$CACHE/go && conda go-nocgo=1.26 && link go)
+  command -v go >/dev/null || (PREFIX=$CACHE/go && conda go-nocgo=1.26 && link go gofmt)
   CGO_ENABLED=0 GOBIN=$BIN go install "$@"
 }
 
@@ -70,6 +75,7 @@ mkdir -p "$BIN"
 for tool in "${tools[@]}"; do
   # A tool is installed again whenever its recipe changes.
   recipe=$(declare -f "tool_$tool") || { echo "tools.sh: no tool is named $tool" >&2; exit 2; }
+  [[ $tool != zoekt_socket ]] || recipe+=$(cat "$ZOEKT_SOCKET_SOURCE"/{main.go,go.mod} | cksum)
   recipe=${recipe//\$ZOEKT/$ZOEKT}
   [[ -f $CACHE/$tool.recipe && $(<"$CACHE/$tool.recipe") == "$recipe" ]] && continue
   echo "Installing $tool" >&2

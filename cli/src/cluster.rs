@@ -67,9 +67,9 @@ pub async fn serve(flags: ServeFlags) -> Result<()> {
     let wiring = Wiring {
         manifest: manifest?,
         volume,
-        zoekt: flags.zoekt,
+        zoekt: flags.zoekt.into(),
         outliner: programs::outliner()?,
-        listener,
+        listener: Some(listener),
         report,
         cluster_keys,
         shutdown,

@@ -1,7 +1,7 @@
 //! The programs that codeindex runs. Each is looked for on `PATH`, then where `codeindex setup` puts it.
 
 use std::{
-    env,
+    env, fs,
     path::{Path, PathBuf},
     process::Command,
 };
@@ -13,6 +13,12 @@ use codeindex_syntax::outline::Workers;
 
 /// `make` and the Dockerfile run the same script, so the versions are pinned in one place.
 const INSTALLER: &str = include_str!("../../scripts/tools.sh");
+/// What the script builds `codeindex-zoekt` from.
+const ZOEKT_SOCKET: [(&str, &str); 3] = [
+    ("main.go", include_str!("../../zoekt/socket/main.go")),
+    ("go.mod", include_str!("../../zoekt/socket/go.mod")),
+    ("go.sum", include_str!("../../zoekt/socket/go.sum")),
+];
 
 pub fn for_sync() -> Result<Programs> {
     Ok(Programs { git: git()?, ctags: ctags()? })
@@ -27,7 +33,8 @@ pub fn outliner() -> Result<Outliner> {
 }
 
 pub fn zoekt() -> Result<PathBuf> {
-    find("zoekt-webserver").context("zoekt-webserver is not on PATH; `codeindex setup` installs it")
+    // `zoekt-webserver` is no substitute: every user of the machine could search its port.
+    find("codeindex-zoekt").context("codeindex-zoekt is not on PATH; `codeindex setup` installs it")
 }
 
 fn git() -> Result<PathBuf> {
@@ -56,7 +63,7 @@ fn tools_folder() -> Option<PathBuf> {
 
 pub fn setup() -> Result<()> {
     let folder = tools_folder().context("there is no home folder; set CODEINDEX_TOOLS")?;
-    for (tool, locate) in [("zoekt", zoekt as fn() -> _), ("ctags", ctags)] {
+    for (tool, locate) in [("zoekt_socket", zoekt as fn() -> _), ("ctags", ctags)] {
         if locate().is_err() {
             install(tool, &folder)?;
         }
@@ -67,7 +74,10 @@ pub fn setup() -> Result<()> {
 }
 
 fn install(tool: &str, folder: &Path) -> Result<()> {
+    let source = tempfile::tempdir()?;
+    ZOEKT_SOCKET.iter().try_for_each(|(name, text)| fs::write(source.path().join(name), text))?;
     let mut installer = Command::new("bash");
+    installer.env("ZOEKT_SOCKET_SOURCE", source.path());
     let status = installer.args(["-c", INSTALLER, "setup", tool]).env("CODEINDEX_TOOLS", folder).status();
     ensure!(status.context("cannot run bash")?.success(), "cannot install {tool}");
     Ok(())

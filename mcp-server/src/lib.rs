@@ -19,14 +19,20 @@ mod testing;
 pub mod tools;
 mod web;
 
-use std::{io, net::SocketAddr, sync::Arc, time::Duration};
+use std::{
+    io,
+    net::{Ipv4Addr, SocketAddr},
+    sync::Arc,
+    time::Duration,
+};
 
 pub use auth::FetchKeys as ClusterKeys;
 use axum::serve::ListenerExt;
 use codeindex_crds::{Manifest, Report};
-use codeindex_search::{Searcher, files::Outliner};
+use codeindex_search::{Searcher, ZoektAddress, files::Outliner};
 use codeindex_volume::{Hint, Volume, VolumeError};
 pub use explain::{ExplainError, Explanation, explain};
+pub use state::watch_volume;
 use state::{Follower, State};
 use tokio::{
     net::TcpListener,
@@ -42,9 +48,10 @@ pub struct Wiring {
     pub manifest: watch::Receiver<Arc<Manifest>>,
     pub volume: Volume,
     /// Where `zoekt-webserver` listens. It need not be up yet.
-    pub zoekt: SocketAddr,
+    pub zoekt: ZoektAddress,
     pub outliner: Outliner,
-    pub listener: TcpListener,
+    /// `None` serves no HTTP.
+    pub listener: Option<TcpListener>,
     /// Gets a new value only when something in it has changed.
     pub report: watch::Sender<Report>,
     /// The keys of the cluster's service-account tokens. `None` outside a cluster.
@@ -96,14 +103,20 @@ pub async fn serve(wiring: Wiring) -> Result<(), ServeError> {
         states,
         volume,
         searcher: searcher.clone(),
-        address: listener.local_addr()?,
+        address: listener.as_ref().map_or(Ok((Ipv4Addr::LOCALHOST, 0).into()), TcpListener::local_addr)?,
         limiter: limits::Limiter::default(),
         hook_limits: web::HookLimits::default(),
         shutdown: shutdown.clone(),
     };
-    let listener = listener.tap_io(|stream| drop(stream.set_nodelay(true)));
-    let serving =
-        axum::serve(listener, web::routes(Arc::new(server))).with_graceful_shutdown(shutdown.clone().cancelled_owned());
+    let server = Arc::new(server);
+    let serving = async {
+        let Some(listener) = listener else {
+            shutdown.cancelled().await;
+            return Ok(());
+        };
+        let listener = listener.tap_io(|stream| drop(stream.set_nodelay(true)));
+        axum::serve(listener, web::routes(server)).with_graceful_shutdown(shutdown.clone().cancelled_owned()).await
+    };
     let drained = async {
         shutdown.cancelled().await;
         tokio::time::sleep(DRAIN).await;

@@ -10,6 +10,7 @@ pub mod index;
 pub mod paths;
 pub mod repos;
 
+pub use codeindex_zoekt::Address as ZoektAddress;
 pub use error::Error;
 pub use index::Searcher;
 pub use paths::PathFilter;

@@ -3,6 +3,8 @@
 use std::{
     collections::HashMap,
     net::SocketAddr,
+    path::Path,
+    str::FromStr,
     time::{Duration, Instant},
 };
 
@@ -88,6 +90,38 @@ impl std::ops::BitOrAssign for Gaps {
     }
 }
 
+/// Where Zoekt listens.
+#[derive(Clone, Debug)]
+pub struct Address(Endpoint);
+
+#[derive(Debug, thiserror::Error)]
+#[error("it must be http://host:port; Zoekt's gRPC service is spoken to without TLS or a path")]
+pub struct BadAddress;
+
+impl Address {
+    pub fn socket(path: &Path) -> Self {
+        Self(Endpoint::from_shared(format!("unix://{}", path.display())).expect("any path is taken"))
+    }
+}
+
+/// Takes `http://host:port`, or `host:port`.
+impl FromStr for Address {
+    type Err = BadAddress;
+
+    fn from_str(url: &str) -> Result<Self, Self::Err> {
+        let authority = url.strip_prefix("http://").unwrap_or(url).trim_end_matches('/');
+        let endpoint = Endpoint::from_shared(format!("http://{authority}")).ok();
+        let endpoint = endpoint.filter(|_| !authority.contains(['/', '@', '?', '#']));
+        endpoint.map(Self).ok_or(BadAddress)
+    }
+}
+
+impl From<SocketAddr> for Address {
+    fn from(address: SocketAddr) -> Self {
+        Self(Endpoint::from_shared(format!("http://{address}")).expect("a socket address is a valid host"))
+    }
+}
+
 /// Cheap to clone; clones share one connection, which is made on first use and again after a failure.
 #[derive(Clone, Debug)]
 pub struct Client {
@@ -96,8 +130,7 @@ pub struct Client {
 
 impl Client {
     /// Must be called inside a Tokio runtime.
-    pub fn connect(address: SocketAddr) -> Self {
-        let endpoint = Endpoint::from_shared(format!("http://{address}")).expect("a socket address is a valid host");
+    pub fn connect(Address(endpoint): Address) -> Self {
         Self { channel: endpoint.connect_timeout(GRACE).connect_lazy() }
     }
 

@@ -5,5 +5,5 @@ pub mod query;
 pub mod shard;
 mod wire;
 
-pub use client::{Client, Error, Gaps, Matches, Options};
+pub use client::{Address, BadAddress, Client, Error, Gaps, Matches, Options};
 pub use wire::{FileMatch, Fragment, LineMatch, SymbolInfo};

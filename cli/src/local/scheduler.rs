@@ -4,45 +4,59 @@ use std::{sync::Arc, time::Duration};
 
 use codeindex_crds::{Demand, History, Manifest, Next, Run, RunEnd, next_sync};
 use codeindex_indexer::{Programs, SyncRequest};
+use codeindex_mcp_server::watch_volume;
 use codeindex_volume::Volume;
 use jiff::Timestamp;
-use tokio::sync::watch;
+use tokio::sync::{Notify, watch};
 use tokio_util::sync::CancellationToken;
 
 use crate::{logging, sync::summarise};
 
-/// How often the inbox and the clock are looked at.
-const POLL: Duration = Duration::from_millis(25);
+/// Timers stand still while a laptop sleeps, and some filesystems lose events.
+const LONGEST_SLEEP: Duration = Duration::from_secs(2);
+const POLL_WITHOUT_EVENTS: Duration = Duration::from_millis(100);
 /// A run costs little to start here; this only keeps its ctags processes through a burst.
 const LINGER: Duration = Duration::from_secs(1);
 
-struct Scheduler {
+pub struct Scheduler {
     manifest: watch::Receiver<Arc<Manifest>>,
     volume: Volume,
     programs: Programs,
     history: History,
 }
 
-pub async fn run(
-    manifest: watch::Receiver<Arc<Manifest>>,
-    volume: Volume,
-    programs: Programs,
-    shutdown: &CancellationToken,
-) {
-    let mut scheduler = Scheduler { manifest, volume, programs, history: History::default() };
-    while !shutdown.is_cancelled() {
-        match scheduler.next(None) {
-            Next::Start(run) => scheduler.sync(run, shutdown.child_token()).await,
-            _ => tokio::time::sleep(POLL).await,
-        }
-        // The edit may have mended a Secret, which is no reason to sit out a backoff.
-        if scheduler.history.failed_passes > 0 && scheduler.manifest.has_changed().unwrap_or(false) {
-            scheduler.history = History::default();
+impl Scheduler {
+    pub fn new(manifest: watch::Receiver<Arc<Manifest>>, volume: Volume, programs: Programs) -> Self {
+        Self { manifest, volume, programs, history: History::default() }
+    }
+
+    pub async fn run(mut self, shutdown: &CancellationToken) {
+        let written = Arc::new(Notify::new());
+        let watcher = watch_volume(&self.volume, written.clone());
+        let longest = if watcher.is_ok() { LONGEST_SLEEP } else { POLL_WITHOUT_EVENTS };
+        let mut edits = self.manifest.clone();
+        while !shutdown.is_cancelled() {
+            let pause = match self.next(None) {
+                Next::Start(run) => {
+                    self.sync(run, shutdown.child_token()).await;
+                    Duration::ZERO
+                }
+                Next::WaitUntil(time) => time.duration_since(Timestamp::now()).try_into().unwrap_or_default(),
+                Next::Wait | Next::Stop => longest,
+            };
+            tokio::select! {
+                () = tokio::time::sleep(pause.min(longest)) => {}
+                () = written.notified() => {}
+                Ok(()) = edits.changed() => {}
+                () = shutdown.cancelled() => {}
+            }
+            // The edit may have mended a Secret, which is no reason to sit out a backoff.
+            if self.history.failed_passes > 0 && self.manifest.has_changed().unwrap_or(false) {
+                self.history = History::default();
+            }
         }
     }
-}
 
-impl Scheduler {
     fn next(&self, running: Option<&Demand>) -> Next {
         let pushes_waiting = self.volume.inbox().count().is_ok_and(|count| count > 0);
         next_sync(&self.manifest.borrow().index, running, &self.history, pushes_waiting, Timestamp::now())
@@ -62,11 +76,14 @@ impl Scheduler {
             stop: stop.clone(),
             progress: logging::progress_bar(),
         }));
+        let mut edits = self.manifest.clone();
         let result = loop {
-            match tokio::time::timeout(POLL, &mut task).await {
-                Ok(joined) => break joined.unwrap_or_else(|panic| Err(panic.into())),
-                Err(_) if self.next(Some(&demand)) == Next::Stop => stop.cancel(),
-                Err(_) => {}
+            tokio::select! {
+                joined = &mut task => break joined.unwrap_or_else(|panic| Err(panic.into())),
+                Ok(()) = edits.changed() => {}
+            }
+            if self.next(Some(&demand)) == Next::Stop {
+                stop.cancel();
             }
         };
         let end = match result {

@@ -1,14 +1,17 @@
-//! Runs `zoekt-webserver` on loopback, as the search pod's second container does.
+//! Runs Zoekt where no other user can reach it: on a Unix socket in a private folder. See `zoekt/socket/`.
 
 use std::{
+    fs::{self, Permissions},
     io,
-    net::{Ipv4Addr, SocketAddr, TcpListener},
+    os::unix::fs::PermissionsExt,
     path::PathBuf,
     process::Stdio,
     time::Duration,
 };
 
 use anyhow::{Context, Result};
+use codeindex_search::ZoektAddress;
+use tempfile::TempDir;
 use tokio::{
     io::{AsyncBufReadExt, BufReader},
     process::Command,
@@ -20,16 +23,32 @@ const RESTART_PAUSE: Duration = Duration::from_secs(1);
 pub struct Zoekt {
     program: PathBuf,
     shards: PathBuf,
-    pub address: SocketAddr,
+    folder: TempDir,
+}
+
+/// A private folder whose path leaves room for a socket's name: the whole may have only about 100 bytes.
+pub fn socket_folder() -> io::Result<TempDir> {
+    let roomy = [dirs::runtime_dir(), Some(std::env::temp_dir())].into_iter().flatten();
+    let mut builder = tempfile::Builder::new();
+    builder.prefix("codeindex-").permissions(Permissions::from_mode(0o700));
+    let mut short = roomy.filter(|parent| parent.as_os_str().len() < 60);
+    short.find_map(|parent| builder.tempdir_in(parent).ok()).map_or_else(|| builder.tempdir_in("/tmp"), Ok)
 }
 
 impl Zoekt {
     pub fn new(program: PathBuf, shards: PathBuf) -> Result<Self> {
-        let free = TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).and_then(|listener| listener.local_addr());
-        Ok(Self { program, shards, address: free.context("cannot find a port for Zoekt")? })
+        Ok(Self { program, shards, folder: socket_folder().context("cannot make a folder for Zoekt's socket")? })
     }
 
-    /// Starts it again whenever it ends. Must run on a thread that lives as long as the process.
+    pub fn address(&self) -> ZoektAddress {
+        ZoektAddress::socket(&self.socket())
+    }
+
+    fn socket(&self) -> PathBuf {
+        self.folder.path().join("zoekt")
+    }
+
+    /// Starts it again whenever it ends.
     pub async fn keep_running(&self, stop: &CancellationToken) -> Result<()> {
         while let Some(ended) = stop.run_until_cancelled(self.run_once()).await {
             let last_words = ended.with_context(|| format!("cannot run {}", self.program.display()))?;
@@ -40,11 +59,11 @@ impl Zoekt {
     }
 
     async fn run_once(&self) -> io::Result<String> {
+        let _ = fs::remove_file(self.socket());
         let mut command = Command::new(&self.program);
-        command.arg("-index").arg(&self.shards).args(["-listen", &self.address.to_string(), "-html=false"]);
+        command.arg(&self.shards).arg(self.socket());
         // In a group of its own, Ctrl-C does not reach it before the server has drained.
-        command.stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::piped()).process_group(0).kill_on_drop(true);
-        end_with_this_thread(&mut command);
+        command.stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::piped()).process_group(0).kill_on_drop(true);
         let mut child = command.spawn()?;
         let mut last = String::new();
         if let Some(stderr) = child.stderr.take() {
@@ -55,16 +74,5 @@ impl Zoekt {
             }
         }
         Ok(format!("{}; {last}", child.wait().await?))
-    }
-}
-
-/// Its port has no authentication, so not even `kill -9` may leave it behind.
-#[allow(unsafe_code)]
-fn end_with_this_thread(command: &mut Command) {
-    #[cfg(target_os = "linux")]
-    // SAFETY: between fork and exec this makes one system call, and neither allocates nor locks.
-    unsafe {
-        use rustix::process::{Signal, set_parent_process_death_signal};
-        command.pre_exec(|| Ok(set_parent_process_death_signal(Some(Signal::KILL))?));
     }
 }

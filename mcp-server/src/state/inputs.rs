@@ -91,7 +91,7 @@ pub async fn poll_zoekt(
         // A list takes longer the more is loaded, and must never be most of Zoekt's work.
         let pause = match silent_since.max(*awaited_since.borrow_and_update()) {
             Some(since) => (since.elapsed() / 10).clamp(FASTEST_POLL, SLOWEST_POLL).max(took.min(SLOWEST_POLL)),
-            None => (took * 50).clamp(SLOWEST_POLL, 5 * SLOWEST_POLL),
+            None => (took * 500).clamp(SLOWEST_POLL, 5 * SLOWEST_POLL),
         };
         let awaits_more = async { while awaited_since.changed().await.is_ok() && awaited_since.borrow().is_none() {} };
         let _ = tokio::time::timeout(pause, awaits_more).await;

@@ -17,6 +17,7 @@ pub use admission::{Admission, Withheld};
 use codeindex_crds::{InboxReport, Manifest, PassReport, Problem, ProgressReport, Report};
 use codeindex_search::Searcher;
 use codeindex_volume::{Progress, Volume};
+pub use inputs::watch_volume;
 use inputs::{CatalogFile, ZoektView};
 use jiff::Timestamp;
 use readiness::Readiness;
@@ -112,7 +113,7 @@ impl Follower {
         reports: watch::Sender<Report>,
     ) -> JoinError {
         let volume_changed = Arc::new(Notify::new());
-        let watcher = inputs::watch_volume(&self.volume, volume_changed.clone())
+        let watcher = watch_volume(&self.volume, volume_changed.clone())
             .inspect_err(|error| tracing::warn!(%error, "cannot watch the volume, so polling it"));
         let poll = if watcher.is_ok() { POLL } else { POLL_WITHOUT_EVENTS };
         let (zoekt_sender, mut zoekt) = watch::channel(ZoektView::default());

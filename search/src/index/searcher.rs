@@ -3,7 +3,7 @@
 use std::{collections::HashMap, net::SocketAddr};
 
 use codeindex_volume::BuildId;
-use codeindex_zoekt::Client;
+use codeindex_zoekt::{Address, Client};
 
 use super::outlines::Shortcuts;
 use crate::files::Outliner;
@@ -21,7 +21,7 @@ pub struct Searcher {
 
 impl Searcher {
     /// Connects on first use, and again whenever Zoekt has restarted. Must be called inside a Tokio runtime.
-    pub fn connect(zoekt: SocketAddr, outliner: Outliner) -> Self {
+    pub fn connect(zoekt: Address, outliner: Outliner) -> Self {
         Self { zoekt: Client::connect(zoekt), outlines: Shortcuts::new(SHORTCUTS), outliner }
     }
 
@@ -32,7 +32,7 @@ impl Searcher {
 
     /// The same, for one who will not search.
     pub async fn builds_loaded_at(zoekt: SocketAddr) -> Result<HashMap<BuildId, usize>, codeindex_zoekt::Error> {
-        loaded_builds(&Client::connect(zoekt)).await
+        loaded_builds(&Client::connect(zoekt.into())).await
     }
 }
 

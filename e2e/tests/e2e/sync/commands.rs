@@ -49,7 +49,7 @@ fn a_missing_program_is_named() -> Result<()> {
     let site = site()?;
     let programs = site.folder.path().join("programs");
     fs::create_dir(&programs)?;
-    for (command, code, missing) in [("sync", 4, "git"), ("sync", 4, "universal-ctags"), ("up", 2, "zoekt-webserver")] {
+    for (command, code, missing) in [("sync", 4, "git"), ("sync", 4, "universal-ctags"), ("up", 2, "codeindex-zoekt")] {
         let output = site.command(command)?.env("PATH", &programs).env("CODEINDEX_TOOLS", &programs).output()?;
         assert_exit(&output, code, &format!("{missing} is not on PATH"));
         std::os::unix::fs::symlink(tool(missing)?, programs.join(missing))?;

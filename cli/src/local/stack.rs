@@ -1,0 +1,75 @@
+//! What the operator, a search pod and its Jobs do, in one process.
+
+use std::sync::Arc;
+
+use anyhow::Result;
+use codeindex_crds::{Manifest, Report};
+use codeindex_indexer::Programs;
+use codeindex_mcp_server::Wiring;
+use codeindex_volume::Volume;
+use tokio::{net::TcpListener, sync::watch};
+use tokio_util::sync::CancellationToken;
+
+use super::{scheduler::Scheduler, zoekt::Zoekt};
+use crate::programs;
+
+pub struct Stack {
+    manifest: watch::Receiver<Arc<Manifest>>,
+    volume: Volume,
+    zoekt: Zoekt,
+    programs: Programs,
+    pub listener: Option<TcpListener>,
+}
+
+impl Stack {
+    /// Fails if a program is missing.
+    pub fn new(manifest: watch::Receiver<Arc<Manifest>>, volume: Volume) -> Result<Self> {
+        let zoekt = Zoekt::new(programs::zoekt()?, volume.shards())?;
+        Ok(Self { manifest, volume, zoekt, programs: programs::for_sync()?, listener: None })
+    }
+
+    /// Cancels `shutdown` if it ends for a reason of its own.
+    pub async fn run(self, shutdown: &CancellationToken) -> Result<()> {
+        let Self { manifest, volume, zoekt, programs, listener } = self;
+        let _stop_the_rest = shutdown.clone().drop_guard();
+        let (report, reports) = watch::channel(Report::default());
+        let wiring = Wiring {
+            manifest: manifest.clone(),
+            volume: volume.clone(),
+            zoekt: zoekt.address(),
+            outliner: programs::outliner()?,
+            listener,
+            report,
+            cluster_keys: None,
+            shutdown: shutdown.clone(),
+        };
+        // Zoekt stays until the last call has drained.
+        let drained = CancellationToken::new();
+        let server = async {
+            let _stop_the_rest = (shutdown.clone().drop_guard(), drained.clone().drop_guard());
+            anyhow::Ok(tokio::spawn(codeindex_mcp_server::serve(wiring)).await??)
+        };
+        let zoekt = async {
+            let _stop_the_rest = shutdown.clone().drop_guard();
+            zoekt.keep_running(&drained).await
+        };
+        let (supervised, served, ..) = tokio::join!(
+            zoekt,
+            server,
+            Scheduler::new(manifest, volume, programs).run(shutdown),
+            shutdown.run_until_cancelled(log_problems(reports)),
+        );
+        served.and(supervised)
+    }
+}
+
+/// What the operator would put in the status.
+async fn log_problems(mut reports: watch::Receiver<Report>) {
+    let mut last = Report::default();
+    while reports.changed().await.is_ok() {
+        let report = reports.borrow().clone();
+        report.problems.iter().filter(|new| !last.problems.contains(new)).for_each(|new| tracing::error!("{new}"));
+        report.warnings.iter().filter(|new| !last.warnings.contains(new)).for_each(|new| tracing::warn!("{new}"));
+        last = report;
+    }
+}
