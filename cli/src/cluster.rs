@@ -4,12 +4,12 @@ use std::{net::SocketAddr, path::PathBuf, sync::Arc};
 
 use anyhow::{Context, Result};
 use codeindex_crds::Report;
-use codeindex_mcp_server::{ClusterKeys, Wiring};
+use codeindex_mcp_server::{ClusterKeys, Wiring, status::StatusListener};
 use codeindex_operator::{Options, cell::Cluster};
 use codeindex_volume::Volume;
 use tokio::{net::TcpListener, sync::watch};
 
-use crate::{programs, signals};
+use crate::{metrics, programs, signals, status};
 
 #[derive(clap::Args)]
 pub struct OperatorFlags {
@@ -21,6 +21,8 @@ pub struct OperatorFlags {
     /// Reconcile this namespace only.
     #[arg(long)]
     namespace: Option<String>,
+    #[command(flatten)]
+    metrics: metrics::Flags,
 }
 
 #[derive(clap::Args)]
@@ -47,10 +49,12 @@ pub struct ServeFlags {
     /// Where zoekt-webserver listens.
     #[arg(long, env = "CODEINDEX_ZOEKT", value_name = "ADDR")]
     zoekt: SocketAddr,
+    #[command(flatten)]
+    metrics: metrics::Flags,
 }
 
-pub async fn operator(OperatorFlags { image, image_pull_policy, namespace }: OperatorFlags) -> Result<()> {
-    Ok(codeindex_operator::run(Options { image, image_pull_policy, namespace }).await?)
+pub async fn operator(OperatorFlags { image, image_pull_policy, namespace, metrics }: OperatorFlags) -> Result<()> {
+    Ok(codeindex_operator::run(Options { image, image_pull_policy, namespace }, &metrics.for_operator().await?).await?)
 }
 
 pub async fn serve(flags: ServeFlags) -> Result<()> {
@@ -64,14 +68,18 @@ pub async fn serve(flags: ServeFlags) -> Result<()> {
     let (report, reports) = watch::channel(Report::default());
     tokio::spawn(cluster.clone().publish(flags.report, flags.pod, reports));
     let (volume, cluster_keys) = (Volume::at(flags.data), Some(token_keys(cluster)));
+    let manifest = manifest?;
+    let first = manifest.borrow().clone();
     let wiring = Wiring {
-        manifest: manifest?,
+        manifest,
         volume,
         zoekt: flags.zoekt.into(),
         outliner: programs::outliner()?,
         listener: Some(listener),
         report,
         cluster_keys,
+        metrics: flags.metrics.for_server(&first.index).await?,
+        status_page: Some(StatusListener::open(status::POD_PORT).await.context("cannot serve the status page")?),
         shutdown,
     };
     Ok(codeindex_mcp_server::serve(wiring).await?)

@@ -39,10 +39,14 @@ pub async fn run(flags: Flags) -> Result<ExitCode> {
         }
         _ => bail!("give the manifest with -f, or run this in the search pod with kubectl exec"),
     };
-    let data = flags.data.or_else(|| crate::local::default_data(&manifest)).context("pass --data")?;
-    ensure!(data.is_dir(), "{} is not a folder; --data names the one that up or sync was given", data.display());
-    let (volume, caller) = (Volume::at(data), flags.caller.as_deref());
+    let (volume, caller) = (existing_volume(flags.data, &manifest)?, flags.caller.as_deref());
     let explanation = codeindex_mcp_server::explain(&manifest, &volume, flags.zoekt, &flags.repo, caller).await?;
     crate::print(&explanation.to_string())?;
     Ok(if explanation.is_visible() { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+}
+
+pub fn existing_volume(data: Option<PathBuf>, manifest: &Manifest) -> Result<Volume> {
+    let data = data.or_else(|| crate::local::default_data(manifest)).context("pass --data")?;
+    ensure!(data.is_dir(), "{} is not a folder; --data names the one that up or sync was given", data.display());
+    Ok(Volume::at(data))
 }

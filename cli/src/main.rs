@@ -4,9 +4,11 @@ mod cluster;
 mod explain;
 mod local;
 mod logging;
+mod metrics;
 mod programs;
 mod search;
 mod signals;
+mod status;
 mod sync;
 
 use std::{
@@ -16,7 +18,7 @@ use std::{
 };
 
 use anyhow::Result;
-use clap::{Parser, Subcommand};
+use clap::{CommandFactory, Parser, Subcommand};
 use codeindex_volume::Volume;
 
 /// Fresh, access-controlled code search for coding agents.
@@ -35,6 +37,8 @@ enum Command {
     Sync(sync::Flags),
     /// Search a running server. Exits 0 if something matches, 1 if nothing does, 2 on an error.
     Search(search::Flags),
+    /// Show progress, and each repository's state, age, size and error.
+    Status(status::Flags),
     /// Say why a repository is or is not visible. Exits 0 if it is, 1 if it is hidden, 2 on an error.
     Explain(explain::Flags),
     /// Reconcile a cluster's CodeIndexes. The chart runs this.
@@ -45,6 +49,8 @@ enum Command {
     Crd,
     /// Install Zoekt and Universal Ctags, where they are missing.
     Setup,
+    /// Print a script that completes commands and flags, as in `source <(codeindex completions bash)`.
+    Completions { shell: clap_complete::Shell },
     /// Create a volume's folders.
     #[command(hide = true)]
     Init {
@@ -77,14 +83,26 @@ async fn run(command: Command) -> Result<ExitCode> {
         Command::Search(flags) => return search::run(flags).await,
         Command::Explain(flags) => return explain::run(flags).await,
         Command::Up(flags) => local::run(flags).await?,
+        Command::Status(flags) => status::run(flags).await?,
         Command::Operator(flags) => cluster::operator(flags).await?,
         Command::Serve(flags) => cluster::serve(flags).await?,
         Command::Crd => print(&codeindex_crds::crd_yaml())?,
         Command::Setup => programs::setup()?,
+        Command::Completions { shell } => print(&completions(shell))?,
         Command::OutlineWorker => codeindex_syntax::outline::work()?,
         Command::Init { data } => drop(Volume::create(data)?),
     }
     Ok(ExitCode::SUCCESS)
+}
+
+fn completions(shell: clap_complete::Shell) -> String {
+    // The generator would offer hidden commands too.
+    let all = Flags::command();
+    let shown = all.get_subcommands().filter(|command| !command.is_hide_set()).cloned();
+    let mut command = clap::Command::new("codeindex").version(env!("CARGO_PKG_VERSION")).subcommands(shown);
+    let mut script = Vec::new();
+    clap_complete::generate(shell, &mut command, "codeindex", &mut script);
+    String::from_utf8_lossy(&script).into_owned()
 }
 
 /// Prints whole lines. A reader that has seen enough, such as `head`, is no error.

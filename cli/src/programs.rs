@@ -1,4 +1,5 @@
-//! The programs that codeindex runs. Each is looked for on `PATH`, then where `codeindex setup` puts it.
+//! The programs that codeindex runs. Each is looked for beside this program, where the archive from `make dist` has
+//! them, then on `PATH`, then where `codeindex setup` puts it.
 
 use std::{
     env, fs,
@@ -53,8 +54,9 @@ fn ctags() -> Result<PathBuf> {
 }
 
 fn find(name: &str) -> Option<PathBuf> {
+    let beside = || which::which(env::current_exe().ok()?.canonicalize().ok()?.with_file_name(name)).ok();
     let installed = || which::which(tools_folder()?.join("bin").join(name)).ok();
-    std::path::absolute(which::which(name).ok().or_else(installed)?).ok()
+    std::path::absolute(beside().or_else(|| which::which(name).ok()).or_else(installed)?).ok()
 }
 
 fn tools_folder() -> Option<PathBuf> {

@@ -68,8 +68,7 @@ fn is_whole(volume: &Volume, index: &Index) -> bool {
 }
 
 fn is_short_of_room(volume: &Volume) -> bool {
-    rustix::fs::statvfs(volume.root())
-        .is_ok_and(|disk| disk.f_bavail * disk.f_frsize < ROOMY_BYTES.min(disk.f_blocks * disk.f_frsize / 10))
+    volume.disk().is_some_and(|disk| disk.available_bytes < ROOMY_BYTES.min(disk.capacity_bytes / 10))
 }
 
 /// Deletes all that the catalog does not name, and keeps its numbers from being given out again: Zoekt may still hold it.

@@ -216,7 +216,7 @@ fn full_name(given: &str, catalog: &Catalog) -> String {
     ending.filter(|_| !names().contains(given)).unwrap_or_else(|| given.to_owned())
 }
 
-fn on_disk(volume: &Volume, catalog: &Catalog) -> Loaded {
+pub(crate) fn on_disk(volume: &Volume, catalog: &Catalog) -> Loaded {
     let builds = catalog.repos.values().flat_map(|repo: &Arc<Repo>| repo.index.iter().flat_map(Index::builds));
     let whole_shards = builds.map(|build| {
         let is_whole = |(number, bytes): &(usize, &u64)| {

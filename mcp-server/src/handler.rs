@@ -65,6 +65,7 @@ impl ServerHandler for Handler {
 
         let ended = context.ct.run_until_cancelled(self.call(caller, tool, &arguments, &context.ct)).await;
         let (outcome, answer) = ended.filter(|_| !context.ct.is_cancelled()).unwrap_or(("cancelled", None));
+        self.0.metrics.count_call(tool, outcome, began.elapsed());
         tracing::info!(
             target: "audit",
             caller = %caller.principal,

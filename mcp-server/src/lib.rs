@@ -12,8 +12,10 @@ mod auth;
 mod explain;
 mod handler;
 mod limits;
+mod metrics;
 mod refresh;
 mod state;
+pub mod status;
 #[cfg(test)]
 mod testing;
 pub mod tools;
@@ -39,7 +41,7 @@ use tokio::{
     sync::watch,
     task::{JoinError, spawn_blocking},
 };
-use tokio_util::sync::CancellationToken;
+use tokio_util::{sync::CancellationToken, task::AbortOnDropHandle};
 
 /// How long calls in flight get to finish. A pod is killed after 30 s.
 const DRAIN: Duration = Duration::from_secs(20);
@@ -56,6 +58,9 @@ pub struct Wiring {
     pub report: watch::Sender<Report>,
     /// The keys of the cluster's service-account tokens. `None` outside a cluster.
     pub cluster_keys: Option<ClusterKeys>,
+    /// The server adds its metrics to this.
+    pub metrics: prometheus::Registry,
+    pub status_page: Option<status::StatusListener>,
     pub shutdown: CancellationToken,
 }
 
@@ -65,6 +70,8 @@ pub enum ServeError {
     Listen(#[from] io::Error),
     #[error("cannot follow the manifest and the volume: {0}")]
     Follow(#[from] JoinError),
+    #[error("cannot register the metrics: {0}")]
+    Metrics(#[from] prometheus::Error),
 }
 
 /// What all requests share.
@@ -75,6 +82,7 @@ struct Server {
     address: SocketAddr,
     limiter: limits::Limiter,
     hook_limits: web::HookLimits,
+    metrics: metrics::Metrics,
     shutdown: CancellationToken,
 }
 
@@ -94,11 +102,16 @@ impl Server {
 
 /// Serves until `shutdown`, then lets calls in flight finish.
 pub async fn serve(wiring: Wiring) -> Result<(), ServeError> {
-    let Wiring { manifest, volume, zoekt, outliner, listener, report, cluster_keys, shutdown } = wiring;
+    let Wiring { manifest, volume, zoekt, outliner, listener, report, cluster_keys, metrics, status_page, shutdown } =
+        wiring;
     let (first, followed) = (manifest.borrow().clone(), volume.clone());
     let follower = spawn_blocking(|| Follower::new(first, followed, cluster_keys.map(auth::Keys::new))).await?;
     let (publisher, states) = watch::channel(follower.state());
     let searcher = Searcher::connect(zoekt, outliner);
+    let metrics = metrics::Metrics::register(&metrics, states.clone(), volume.clone())?;
+    let _push_timer = AbortOnDropHandle::new(tokio::spawn(metrics.pushes.clone().follow(states.clone())));
+    let status_page =
+        futures::future::OptionFuture::from(status_page.map(|page| page.serve(states.clone(), volume.clone())));
     let server = Server {
         states,
         volume,
@@ -106,6 +119,7 @@ pub async fn serve(wiring: Wiring) -> Result<(), ServeError> {
         address: listener.as_ref().map_or(Ok((Ipv4Addr::LOCALHOST, 0).into()), TcpListener::local_addr)?,
         limiter: limits::Limiter::default(),
         hook_limits: web::HookLimits::default(),
+        metrics,
         shutdown: shutdown.clone(),
     };
     let server = Arc::new(server);
@@ -123,6 +137,7 @@ pub async fn serve(wiring: Wiring) -> Result<(), ServeError> {
     };
     tokio::select! {
         served = serving => Ok(served?),
+        Some(served) = status_page => Ok(served?),
         panic = follower.run(manifest, searcher, publisher, report) => Err(panic.into()),
         () = drained => Ok(()),
     }

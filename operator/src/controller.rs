@@ -1,6 +1,10 @@
 //! The watches that say when to look, and the reconcile that looks.
 
-use std::{future::ready, sync::Arc, time::Duration};
+use std::{
+    future::ready,
+    sync::Arc,
+    time::{Duration, Instant},
+};
 
 use futures::{Stream, StreamExt};
 use jiff::Timestamp;
@@ -19,6 +23,7 @@ use crate::{
     Error, Options,
     apply::apply,
     children::{Cell, INDEX_LABEL, Kind, MANAGED_BY_LABEL, MANAGER},
+    metrics::Metrics,
     observe::{self, observe},
     plan::plan,
     report::report,
@@ -36,10 +41,12 @@ type Trigger = PartialObjectMeta<DynamicObject>;
 struct Context {
     client: Client,
     options: Options,
+    metrics: Metrics,
 }
 
 /// Reconciles until SIGTERM or SIGINT.
-pub async fn run(options: Options) -> Result<(), Error> {
+pub async fn run(options: Options, registry: &prometheus::Registry) -> Result<(), Error> {
+    let metrics = Metrics::register(registry)?;
     let client = Client::try_default().await.map_err(Error::Connect)?;
     let namespace = options.namespace.as_deref();
     let indexes = scoped(&client, namespace, &observe::index_resource());
@@ -47,7 +54,10 @@ pub async fn run(options: Options) -> Result<(), Error> {
     first.map_err(Error::during("list CodeIndexes (is the CRD installed?)"))?;
 
     let writer = Writer::new(observe::index_resource());
-    let store = writer.as_reader();
+    let (store, cached) = (writer.as_reader(), writer.as_reader());
+    metrics.keep_while(move |namespace, name| {
+        cached.get(&ObjectRef::new_with(name, observe::index_resource()).within(namespace)).is_some()
+    });
     let changes = watcher(indexes, watcher::Config::default()).default_backoff().modify(|index| {
         index.metadata.managed_fields = None;
         index.metadata.annotations = None;
@@ -58,7 +68,7 @@ pub async fn run(options: Options) -> Result<(), Error> {
         .reconcile_on(futures::stream::select_all(child_changes))
         .with_config(Config::default().concurrency(CONCURRENT_RECONCILES))
         .shutdown_on_signal()
-        .run(reconcile, |_, _, _| Action::requeue(RETRY), Arc::new(Context { client, options }))
+        .run(counted_reconcile, |_, _, _| Action::requeue(RETRY), Arc::new(Context { client, options, metrics }))
         .for_each(|outcome| async {
             match outcome {
                 // Children outlive their CodeIndex for a moment, and a retained claim for good.
@@ -92,8 +102,15 @@ fn changes_of(children: Api<Trigger>) -> impl Stream<Item = ObjectRef<Trigger>> 
     })
 }
 
-async fn reconcile(trigger: Arc<Trigger>, context: Arc<Context>) -> Result<Action, Error> {
-    let Context { client, options } = &*context;
+async fn counted_reconcile(trigger: Arc<Trigger>, context: Arc<Context>) -> Result<Action, Error> {
+    let began = Instant::now();
+    let outcome = reconcile(&trigger, &context).await;
+    context.metrics.count_reconcile(outcome.is_ok(), began.elapsed());
+    outcome
+}
+
+async fn reconcile(trigger: &Trigger, context: &Context) -> Result<Action, Error> {
+    let Context { client, options, metrics } = context;
     let namespace = trigger.namespace().unwrap_or_default();
     let object = observe::indexes(client, &namespace).get_opt(&trigger.name_any()).await;
     let object = object.map_err(Error::during("read the CodeIndex"))?;
@@ -107,7 +124,7 @@ async fn reconcile(trigger: Arc<Trigger>, context: Arc<Context>) -> Result<Actio
         Err(problem) => {
             let generation = object.metadata.generation.unwrap_or_default();
             let status = status::undecodable(generation, &earlier, &problem, Timestamp::now());
-            return report(client, &object, &status, Vec::new()).await.map(|()| Action::await_change());
+            return report(client, metrics, &object, &status, Vec::new()).await.map(|()| Action::await_change());
         }
     };
 
@@ -117,7 +134,7 @@ async fn reconcile(trigger: Arc<Trigger>, context: Arc<Context>) -> Result<Actio
     let plan = plan(&cell, &earlier, &seen, now);
     let applied = apply(client, &namespace, &plan.steps).await;
     let status = status::derive(&index, &earlier, &plan.findings, &applied.refused, now);
-    report(client, &object, &status, applied.notices).await?;
+    report(client, metrics, &object, &status, applied.notices).await?;
     let wake_at = plan.wake_at.into_iter().chain(status::retry_at(&status, now)).min();
     let until = |time: Timestamp| Duration::try_from(time.duration_since(Timestamp::now())).unwrap_or_default();
     Ok(Action::requeue(wake_at.map_or(RESYNC, until).min(RESYNC)))

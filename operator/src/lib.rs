@@ -15,6 +15,7 @@ mod children;
 mod controller;
 #[cfg(test)]
 mod fixtures;
+mod metrics;
 mod observe;
 mod plan;
 mod pods;
@@ -43,6 +44,8 @@ pub enum Error {
     Request { action: String, cause: kube::Error },
     #[error("CodeIndex {name} {problem}")]
     UnusableIndex { name: String, problem: String },
+    #[error("cannot register the metrics: {0}")]
+    Metrics(#[from] prometheus::Error),
 }
 
 impl Error {

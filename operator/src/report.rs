@@ -12,6 +12,7 @@ use serde_json::json;
 use crate::{
     Error,
     children::MANAGER,
+    metrics::Metrics,
     observe,
     plan::Step,
     status::{READY, Reason, SYNCED},
@@ -52,6 +53,7 @@ impl Notice {
 
 pub async fn report(
     client: &Client,
+    metrics: &Metrics,
     index: &DynamicObject,
     status: &CodeIndexStatus,
     mut notices: Vec<Notice>,
@@ -60,6 +62,7 @@ pub async fn report(
     earlier.conditions.sort_by(|a, b| a.type_.cmp(&b.type_));
     let written = if earlier == *status { Ok(()) } else { write_status(client, index, status).await };
     if written.is_ok() {
+        metrics.record(&index.namespace().unwrap_or_default(), &index.name_any(), &earlier, status);
         notices.extend(Notice::of_transitions(&earlier, status));
     }
     for notice in notices {

@@ -6,7 +6,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    BuildId, Index, Volume, VolumeError, WriteLock,
+    BuildId, HostTally, Index, PassTally, Volume, VolumeError, WriteLock,
     layout::{Durability, parse_json, read_bytes, write_json},
 };
 
@@ -29,6 +29,8 @@ pub struct Catalog {
     pub pass: Option<Pass>,
     /// The last rebuild request that was taken up.
     pub rebuild_request: Option<String>,
+    #[serde(default)]
+    pub passes: PassTally,
 }
 
 impl Default for Catalog {
@@ -42,6 +44,7 @@ impl Default for Catalog {
             retired: Vec::new(),
             pass: None,
             rebuild_request: None,
+            passes: PassTally::default(),
         }
     }
 }
@@ -59,6 +62,7 @@ pub struct SourceState {
     pub spent: Option<(u64, Timestamp)>,
     /// How long the host's rate limit made the last run wait.
     pub throttled_seconds: u64,
+    pub tally: HostTally,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

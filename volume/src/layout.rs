@@ -8,7 +8,7 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use serde::{Serialize, de::DeserializeOwned};
+use serde::{Deserialize, Serialize, de::DeserializeOwned};
 
 use crate::{BuildId, Inbox, RepoNumber, Skip, VolumeError};
 
@@ -21,6 +21,14 @@ pub struct Volume {
 #[derive(Debug)]
 pub struct WriteLock {
     _file: File,
+}
+
+/// The filesystem that a volume is on, which other things may share.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Disk {
+    pub capacity_bytes: u64,
+    pub available_bytes: u64,
 }
 
 impl Volume {
@@ -69,6 +77,11 @@ impl Volume {
 
     pub fn root(&self) -> &Path {
         &self.root
+    }
+
+    pub fn disk(&self) -> Option<Disk> {
+        let disk = rustix::fs::statvfs(&self.root).ok()?;
+        Some(Disk { capacity_bytes: disk.f_blocks * disk.f_frsize, available_bytes: disk.f_bavail * disk.f_frsize })
     }
 
     pub fn catalog_path(&self) -> PathBuf {

@@ -13,13 +13,15 @@ mod layout;
 pub mod mirror;
 mod progress;
 mod scope;
+mod tally;
 pub mod text;
 
 pub use catalog::{Catalog, Facts, Hidden, HiddenBecause, LeftOutRepo, Pass, Repo, RepoNumber, Retired, SourceState};
 pub use error::VolumeError;
 pub use inbox::{Claim, Hint, Inbox};
 pub use index::{Build, BuildId, Index, IndexStats, IndexedRef, Overlay, Skip};
-pub use layout::{Volume, WriteLock};
+pub use layout::{Disk, Volume, WriteLock};
 pub use mirror::open_mirror;
 pub use progress::Progress;
 pub use scope::{HiddenFiles, RepoHandle, Scope, Served, ServedRepo};
+pub use tally::{HostTally, PassTally};

@@ -24,6 +24,8 @@ pub struct Flags {
     data: Option<PathBuf>,
     #[arg(long, value_name = "ADDR", default_value = "127.0.0.1:8080")]
     listen: SocketAddr,
+    #[command(flatten)]
+    watching: stack::Watching,
 }
 
 pub async fn run(flags: Flags) -> Result<()> {
@@ -33,6 +35,7 @@ pub async fn run(flags: Flags) -> Result<()> {
     let mut stack = Stack::new(manifest, Volume::create(data)?)?;
     let shutdown = signals::shutdown()?;
     stack.listener = Some(listen(flags.listen).await?);
+    stack.open_to_watchers(&flags.watching).await?;
     tokio::join!(stack.run(&shutdown), shutdown.run_until_cancelled(files.follow())).0
 }
 

@@ -5,13 +5,22 @@ use std::sync::Arc;
 use anyhow::Result;
 use codeindex_crds::{Manifest, Report};
 use codeindex_indexer::Programs;
-use codeindex_mcp_server::Wiring;
+use codeindex_mcp_server::{Wiring, status::StatusListener};
 use codeindex_volume::Volume;
 use tokio::{net::TcpListener, sync::watch};
 use tokio_util::sync::CancellationToken;
 
 use super::{scheduler::Scheduler, zoekt::Zoekt};
-use crate::programs;
+use crate::{metrics, programs, status};
+
+#[derive(clap::Args)]
+pub struct Watching {
+    /// The status page's port on loopback [default: any free one].
+    #[arg(long, value_name = "PORT")]
+    status_port: Option<u16>,
+    #[command(flatten)]
+    metrics: metrics::Flags,
+}
 
 pub struct Stack {
     manifest: watch::Receiver<Arc<Manifest>>,
@@ -19,18 +28,36 @@ pub struct Stack {
     zoekt: Zoekt,
     programs: Programs,
     pub listener: Option<TcpListener>,
+    metrics: prometheus::Registry,
+    status_page: Option<StatusListener>,
 }
 
 impl Stack {
     /// Fails if a program is missing.
     pub fn new(manifest: watch::Receiver<Arc<Manifest>>, volume: Volume) -> Result<Self> {
         let zoekt = Zoekt::new(programs::zoekt()?, volume.shards())?;
-        Ok(Self { manifest, volume, zoekt, programs: programs::for_sync()?, listener: None })
+        Ok(Self {
+            manifest,
+            volume,
+            zoekt,
+            programs: programs::for_sync()?,
+            listener: None,
+            metrics: Default::default(),
+            status_page: None,
+        })
+    }
+
+    /// Opens the status page and prints its address, and serves metrics if asked to.
+    pub async fn open_to_watchers(&mut self, flags: &Watching) -> Result<()> {
+        let manifest = self.manifest.borrow().clone();
+        self.metrics = flags.metrics.for_server(&manifest.index).await?;
+        let page = self.status_page.insert(status::listen(&self.volume, flags.status_port.unwrap_or(0)).await?);
+        Ok(crate::print(&format!("Status at {}", page.url()?))?)
     }
 
     /// Cancels `shutdown` if it ends for a reason of its own.
     pub async fn run(self, shutdown: &CancellationToken) -> Result<()> {
-        let Self { manifest, volume, zoekt, programs, listener } = self;
+        let Self { manifest, volume, zoekt, programs, listener, metrics, status_page } = self;
         let _stop_the_rest = shutdown.clone().drop_guard();
         let (report, reports) = watch::channel(Report::default());
         let wiring = Wiring {
@@ -41,6 +68,8 @@ impl Stack {
             listener,
             report,
             cluster_keys: None,
+            metrics,
+            status_page,
             shutdown: shutdown.clone(),
         };
         // Zoekt stays until the last call has drained.

@@ -173,6 +173,10 @@ impl Runner {
                 finished_at: now,
                 lag_seconds: self.oldest_left_out.map(|oldest| now.duration_since(oldest).as_secs().max(0) as u64),
             });
+            self.catalog.passes.record(self.began.elapsed());
+            if self.catalog.sources.values().all(|source| source.error.is_none()) {
+                self.catalog.passes.complete_at = Some(now);
+            }
             self.is_pass_recorded = true;
             self.outbox.is_dirty = true;
         }

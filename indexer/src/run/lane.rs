@@ -9,7 +9,7 @@ use std::{
 };
 
 use codeindex_hosts::ErrorKind;
-use codeindex_volume::{Catalog, Claim, SourceState};
+use codeindex_volume::{Catalog, Claim, HostTally, SourceState};
 use jiff::Timestamp;
 use tokio::time::Instant;
 
@@ -53,6 +53,8 @@ pub struct Lane {
     failures_in_a_row: u32,
     ledger: Option<Ledger>,
     requests_counted: u64,
+    /// Of the runs before this one.
+    earlier: HostTally,
 }
 
 impl Lane {
@@ -72,6 +74,7 @@ impl Lane {
             git_requests: Arc::default(),
             failures_in_a_row: 0,
             requests_counted: 0,
+            earlier: state.tally,
         }
     }
 
@@ -119,6 +122,9 @@ impl Lane {
     pub fn record_usage(&mut self, state: &mut SourceState, now: Timestamp) {
         self.settle(now);
         state.spent = self.ledger.map(|ledger| ledger.record());
-        state.throttled_seconds = self.source.host.usage().throttled.as_secs();
+        let (requests, throttled) = (self.requests_counted, self.source.host.usage().throttled);
+        state.throttled_seconds = throttled.as_secs();
+        state.tally =
+            HostTally { requests: self.earlier.requests + requests, throttled: self.earlier.throttled + throttled };
     }
 }

@@ -118,6 +118,7 @@ struct Runner {
     /// `Some` until the pass has run to its end.
     pass: Option<Progress>,
     is_pass_recorded: bool,
+    began: Instant,
     /// When the least recently checked repository that the budget left out was last checked.
     oldest_left_out: Option<Timestamp>,
     outbox: Outbox,
@@ -205,6 +206,7 @@ impl Runner {
             running_checks: 0,
             pass: in_pass.then(Progress::default),
             is_pass_recorded: false,
+            began: Instant::now(),
             oldest_left_out: None,
             outbox: Outbox { is_dirty: in_pass, claims: Vec::new(), is_publishing: false, next_at: Instant::now() },
             linger_until: Instant::now(),

@@ -20,7 +20,7 @@ const SLOWEST_POLL: Duration = Duration::from_secs(2);
 /// The last catalog that could be read.
 #[derive(Default)]
 pub struct CatalogFile {
-    pub catalog: Catalog,
+    pub catalog: Arc<Catalog>,
     /// Why the file that is there now cannot be.
     pub error: Option<String>,
     /// Kept open so that no later catalog gets its inode, and with it the same stamp.
@@ -45,7 +45,7 @@ impl CatalogFile {
             File::open(&path).and_then(|file| Ok((file.metadata().map(stamp)?, file))).ok().map(|(s, f)| (f, s));
         let loaded = Catalog::load(volume);
         self.error = loaded.as_ref().err().map(ToString::to_string);
-        loaded.map(|catalog| self.catalog = catalog.unwrap_or_default()).is_ok()
+        loaded.map(|catalog| self.catalog = Arc::new(catalog.unwrap_or_default())).is_ok()
     }
 }
 

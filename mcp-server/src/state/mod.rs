@@ -16,7 +16,7 @@ use std::{
 pub use admission::{Admission, Withheld};
 use codeindex_crds::{InboxReport, Manifest, PassReport, Problem, ProgressReport, Report};
 use codeindex_search::Searcher;
-use codeindex_volume::{Progress, Volume};
+use codeindex_volume::{Catalog, Progress, Volume};
 pub use inputs::watch_volume;
 use inputs::{CatalogFile, ZoektView};
 use jiff::Timestamp;
@@ -45,6 +45,10 @@ pub struct State {
     pub healthy: bool,
     /// A pass has run for this spec, and what it published is searchable.
     pub ready: bool,
+    /// What `policy` was made from, and what follows from it, for the status and the metrics.
+    pub catalog: Arc<Catalog>,
+    pub admission: Arc<Admission>,
+    pub report: Arc<Report>,
 }
 
 /// Each part is made again only when something that it follows from has changed.
@@ -57,12 +61,11 @@ pub struct Follower {
     tokens: TokenValues,
     hook_problems: Vec<Problem>,
     gates: Gates,
-    admission: Admission,
+    admission: Arc<Admission>,
     snapshot: Snapshot,
     advice: Vec<Problem>,
     readiness: Readiness,
     state: State,
-    report: Report,
 }
 
 impl Follower {
@@ -73,7 +76,7 @@ impl Follower {
         catalog.refresh(&volume);
         gates.follow(&manifest);
         let tokens = TokenValues::read(&spec.access.tokens, &manifest.secrets);
-        let admission = Admission::new(&manifest.index, &gates);
+        let admission = Arc::new(Admission::new(&manifest.index, &gates));
         let snapshot = Snapshot::new(&volume, &catalog.catalog, &admission, &Loaded::new(), None, Timestamp::now());
         let state = State {
             authenticator: Arc::new(Authenticator::new(&manifest, &tokens, cluster_keys.as_ref(), None)),
@@ -81,6 +84,9 @@ impl Follower {
             manifest: manifest.clone(),
             healthy: false,
             ready: false,
+            catalog: catalog.catalog.clone(),
+            admission: admission.clone(),
+            report: Arc::default(),
         };
         Self {
             volume,
@@ -96,12 +102,18 @@ impl Follower {
             catalog,
             readiness: Readiness::default(),
             state,
-            report: Report::default(),
         }
     }
 
     pub fn state(&self) -> Arc<State> {
         Arc::new(self.state.clone())
+    }
+
+    /// The state as it would be if Zoekt had loaded every shard that is whole on the volume.
+    pub fn look_without_zoekt(self) -> State {
+        let loaded = Arc::new(crate::explain::on_disk(&self.volume, &self.catalog.catalog));
+        let manifest = self.state.manifest.clone();
+        self.step(manifest, ZoektView { loaded, answers: true }).state
     }
 
     /// Returns only if a step panicked. The server must then stop, or it would go on honouring revoked grants.
@@ -130,7 +142,7 @@ impl Follower {
             self.state.authenticator.keep_keys_fresh();
             states.send_replace(self.state());
             publish(&awaited, self.readiness.awaited_since());
-            publish(&reports, self.report.clone());
+            publish(&reports, Report::clone(&self.state.report));
             tokio::select! {
                 Ok(()) = manifests.changed() => {}
                 Ok(()) = zoekt.changed() => {}
@@ -154,6 +166,7 @@ impl Follower {
             let (served, notices) = (self.snapshot.served.clone(), self.snapshot.notices.clone());
             let policy = Policy::new(&manifest.index.spec, served, &self.gates, notices, Some(&self.state.policy));
             self.state.policy = Arc::new(policy);
+            (self.state.catalog, self.state.admission) = (catalog.clone(), self.admission.clone());
         }
         self.zoekt = zoekt;
         self.readiness.observe(&self.snapshot, &self.zoekt, Instant::now());
@@ -161,7 +174,8 @@ impl Follower {
         let report = self.make_report();
         self.state.healthy = self.readiness.started;
         self.state.ready = report.searchable && report.covers(&manifest.index.spec);
-        Self { report, ..self }
+        self.state.report = Arc::new(report);
+        self
     }
 
     /// Reads the Secrets again. Returns whether the rules for what is served have changed.
@@ -178,7 +192,7 @@ impl Follower {
         }
         let changed = self.gates.follow(manifest) || edited;
         if changed {
-            self.admission = Admission::new(&manifest.index, &self.gates);
+            self.admission = Arc::new(Admission::new(&manifest.index, &self.gates));
         }
         changed
     }
@@ -192,7 +206,7 @@ impl Follower {
             lag_seconds: pass.lag_seconds,
         });
         // Whoever waits for a pass expects to find what it indexed.
-        let pass = if self.readiness.settled { published_pass } else { self.report.pass.clone() };
+        let pass = if self.readiness.settled { published_pass } else { self.state.report.pass.clone() };
 
         let waiting = self.volume.inbox().count();
         let of_volume = self.catalog.error.clone().into_iter().chain(waiting.as_ref().err().map(ToString::to_string));

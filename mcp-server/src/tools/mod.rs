@@ -19,7 +19,7 @@ mod read_file;
 mod reading;
 mod refresh_repo;
 mod search_code;
-mod text;
+pub(crate) mod text;
 
 use std::sync::{Arc, LazyLock};
 

@@ -3,7 +3,7 @@
 use std::{borrow::Cow, fmt::Write};
 
 /// Spells out what could start a new line or move a terminal's cursor, so that `text` stays on its line.
-pub(super) fn push_inline(out: &mut String, text: &str) {
+pub(crate) fn push_inline(out: &mut String, text: &str) {
     let breaks_out = |c: char| (c.is_control() && c != '\t') || matches!(c, '\u{2028}' | '\u{2029}');
     if !text.contains(breaks_out) {
         return out.push_str(text);
@@ -34,7 +34,7 @@ pub(super) fn count(number: usize, noun: &str) -> String {
 }
 
 /// How long ago, in the largest unit that fits: `3 h`.
-pub(super) fn age(since: jiff::Timestamp) -> String {
+pub(crate) fn age(since: jiff::Timestamp) -> String {
     match jiff::Timestamp::now().duration_since(since).as_secs().max(0) {
         seconds @ ..120 => format!("{seconds} s"),
         seconds @ ..7200 => format!("{} min", seconds / 60),

@@ -15,7 +15,7 @@ use serde::Deserialize;
 use tokio::sync::{Semaphore, SemaphorePermit};
 
 use super::upload::{TIME_LIMIT, Unread, Upload};
-use crate::Server;
+use crate::{Server, metrics::Denial};
 
 /// A source's allowances, as (at once, then each second). Being apart, forgeries cannot use up the genuine one.
 const GENUINE: (u32, u32) = (5000, 200);
@@ -70,6 +70,9 @@ pub async fn receive(
         return StatusCode::INTERNAL_SERVER_ERROR.into_response();
     };
     drop(room);
+    if let Some(denial) = verified.as_ref().err().and_then(Denial::of_webhook) {
+        server.metrics.count_denial(denial);
+    }
     let allowance = if verified.is_ok() { &limits.genuine } else { &limits.refused };
     if allowance.check_key(&name).is_err() {
         let message = "too many deliveries for this source; retry in 1 s\n";
@@ -84,6 +87,7 @@ pub async fn receive(
             return refuse(&refusal);
         }
     };
+    server.metrics.pushes.arrived(&hint, jiff::Timestamp::now());
     match server.enqueue(hint).await {
         Ok(()) => (StatusCode::ACCEPTED, "queued\n").into_response(),
         Err(_) => (StatusCode::SERVICE_UNAVAILABLE, "cannot queue it; the server's log says why\n").into_response(),

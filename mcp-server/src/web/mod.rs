@@ -20,12 +20,14 @@ use rmcp::transport::streamable_http_server::{
     StreamableHttpServerConfig, StreamableHttpService, session::never::NeverSessionManager,
 };
 use site::Site;
+pub use site::is_loopback;
 use upload::Upload;
 
 use crate::{
     Server,
     auth::Refusal,
     handler::{Arrival, Handler},
+    metrics::Denial,
 };
 
 const MAX_CALL_BYTES: usize = 256 << 10;
@@ -69,6 +71,7 @@ async fn endpoint(server: Arc<Server>, mcp: Arc<Mcp>, mut request: Request) -> R
         };
     }
     if let Err(stranger) = site.check(request.uri(), request.headers()) {
+        server.metrics.count_denial(Denial::ForeignSite);
         return (StatusCode::FORBIDDEN, format!("{stranger}\n")).into_response();
     }
     let authenticated = match oauth::bearer_token(request.headers()) {
@@ -78,6 +81,7 @@ async fn endpoint(server: Arc<Server>, mcp: Arc<Mcp>, mut request: Request) -> R
     let caller = match authenticated {
         Ok(caller) => caller,
         Err(refusal) => {
+            server.metrics.count_denial(Denial::of_token(&refusal));
             // Every sign-in starts with a request that has no token.
             if refusal != Refusal::Missing {
                 tracing::info!(target: "audit", outcome = "unauthenticated", reason = %refusal);

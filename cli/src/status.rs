@@ -1,0 +1,160 @@
+//! `codeindex status`, and how it finds the status page of a server on this machine.
+
+use std::{
+    fs,
+    io::Write,
+    path::{Path, PathBuf},
+    sync::Arc,
+    time::Duration,
+};
+
+use anyhow::{Context, Result, bail, ensure};
+use codeindex_crds::Manifest;
+use codeindex_mcp_server::status::{JSON_PATH, Query, Status, StatusListener};
+use codeindex_volume::Volume;
+use console::Term;
+use reqwest::Client;
+
+/// Where a search pod's page listens.
+pub const POD_PORT: u16 = 8081;
+/// In a local server's volume, and closed to other users: the page's address, with its secret.
+const URL_FILE: &str = "status.url";
+const WATCH_PAUSE: Duration = Duration::from_secs(1);
+const PATIENCE: Duration = Duration::from_secs(30);
+
+/// With no flags, it asks the search pod that it runs in, or the one server that uses a default folder.
+#[derive(clap::Args)]
+pub struct Flags {
+    #[command(flatten)]
+    query: Query,
+    /// Keep showing it. Into a pipe, it is printed again whenever it changes.
+    #[arg(short, long)]
+    watch: bool,
+    /// Print it as one line of JSON.
+    #[arg(long)]
+    json: bool,
+    /// Ask the server that was given this folder.
+    #[arg(long, value_name = "DIR")]
+    data: Option<PathBuf>,
+    /// Ask the status page at this address, such as one from `kubectl port-forward`.
+    #[arg(long, conflicts_with_all = ["data", "files"])]
+    url: Option<String>,
+    /// Ask no server, but read the folder under this CodeIndex and its Secrets.
+    #[arg(short = 'f', long = "filename", value_name = "FILE")]
+    files: Vec<PathBuf>,
+    #[arg(long, env = "CODEINDEX_POD", hide = true)]
+    pod: Option<String>,
+}
+
+/// Opens a local server's page, and leaves its address where `codeindex status` looks.
+pub async fn listen(volume: &Volume, port: u16) -> Result<StatusListener> {
+    let page =
+        StatusListener::private(port).await.with_context(|| format!("cannot serve the status page on port {port}"))?;
+    let path = volume.root().join(URL_FILE);
+    let write = || {
+        let mut file = tempfile::NamedTempFile::new_in(volume.root())?;
+        writeln!(file, "{}", page.url()?)?;
+        anyhow::Ok(file.persist(&path)?)
+    };
+    write().with_context(|| format!("cannot write {}", path.display()))?;
+    Ok(page)
+}
+
+enum Source {
+    Server { http: Client, url: String },
+    Folder { files: Vec<PathBuf>, volume: Volume },
+}
+
+pub async fn run(flags: Flags) -> Result<()> {
+    let source = Source::choose(&flags).await?;
+    let (terminal, mut last) = (Term::stdout(), None);
+    let redraws = flags.watch && !flags.json && terminal.is_term();
+    loop {
+        let status = source.read(&flags.query).await?;
+        let text = if flags.json { serde_json::to_string(&status)? } else { source.with_address(status.to_text()) };
+        // The free room on a shared disk never stands still.
+        let news = Some(Status { disk: None, ..status });
+        if redraws {
+            redraw(&terminal, &text)?;
+        } else if news != last && writeln!(std::io::stdout(), "{}", text.trim_end()).is_err() {
+            // The reader has seen enough.
+            return Ok(());
+        }
+        if !flags.watch {
+            return Ok(());
+        }
+        last = news;
+        tokio::time::sleep(WATCH_PAUSE).await;
+    }
+}
+
+/// Shows what fits, so that the summary stays in view.
+fn redraw(terminal: &Term, text: &str) -> std::io::Result<()> {
+    let (rows, columns) = terminal.size();
+    let lines = text.lines().take(usize::from(rows).saturating_sub(1));
+    let fitted: Vec<_> = lines.map(|line| console::truncate_str(line, columns.into(), "…")).collect();
+    terminal.clear_screen()?;
+    terminal.write_line(&fitted.join("\n"))
+}
+
+impl Source {
+    async fn choose(flags: &Flags) -> Result<Self> {
+        if !flags.files.is_empty() {
+            let manifest = Manifest::load(&flags.files)?;
+            let volume = crate::explain::existing_volume(flags.data.clone(), &manifest)?;
+            return Ok(Self::Folder { files: flags.files.clone(), volume });
+        }
+        let http = Client::builder().no_proxy().timeout(PATIENCE).build()?;
+        let url = match (&flags.url, &flags.data, &flags.pod) {
+            (Some(url), ..) => format!("{}/", url.trim_end_matches('/')),
+            (_, Some(data), _) => url_in(data).with_context(|| {
+                format!("no server has used {}; add -f with the manifest to read it without one", data.display())
+            })?,
+            (.., Some(_)) => format!("http://127.0.0.1:{POD_PORT}/"),
+            _ => only_running_server(&http).await?,
+        };
+        Ok(Self::Server { http, url })
+    }
+
+    async fn read(&self, query: &Query) -> Result<Status> {
+        match self {
+            Self::Server { http, url } => {
+                // Errors leave out the address, which holds a secret.
+                let answer = http.get(format!("{url}{JSON_PATH}")).query(query).send().await;
+                let answer =
+                    answer.map_err(reqwest::Error::without_url).context("cannot reach the server; is it running?")?;
+                ensure!(answer.status().is_success(), "the status page answers {}", answer.status());
+                answer.json().await.map_err(reqwest::Error::without_url).context("the answer is not a codeindex status")
+            }
+            Self::Folder { files, volume } => Ok(Status::of_volume(Arc::new(Manifest::load(files)?), volume, query)),
+        }
+    }
+
+    fn with_address(&self, text: String) -> String {
+        match self {
+            Self::Server { url, .. } => format!("Page: {url}\n{text}"),
+            Self::Folder { .. } => text,
+        }
+    }
+}
+
+fn url_in(data: &Path) -> std::io::Result<String> {
+    Ok(fs::read_to_string(data.join(URL_FILE))?.trim().to_owned())
+}
+
+async fn only_running_server(http: &Client) -> Result<String> {
+    let cache = dirs::cache_dir().map(|cache| cache.join("codeindex"));
+    let folders = cache.and_then(|cache| fs::read_dir(cache).ok()).into_iter().flatten().flatten();
+    let mut running = Vec::new();
+    for (folder, url) in folders.filter_map(|entry| Some((entry.path(), url_in(&entry.path()).ok()?))) {
+        if http.head(&url).send().await.is_ok_and(|answer| answer.status().is_success()) {
+            running.push((format!("--data {}", folder.display()), url));
+        }
+    }
+    let (choices, mut urls): (Vec<_>, Vec<_>) = running.into_iter().unzip();
+    match urls.len() {
+        0 => bail!("no server is running on a default folder; pass --data, --url or -f"),
+        1 => Ok(urls.remove(0)),
+        _ => bail!("several servers are running; choose one with\n  {}", choices.join("\n  ")),
+    }
+}
