@@ -149,8 +149,8 @@ impl Update {
             Some(index) if Builder::is_current(index, &refs, rules) => Some(index.clone()),
             _ => Some(self.build(&mirror, refs, previous.cloned()).await?),
         };
-        // Only when there is nothing to publish, so that no change waits for a repack.
-        if self.cause == Cause::Pass && index == self.repo.index {
+        // A change waits for a repack only in a repository that no pass ever finds unchanged.
+        if self.cause == Cause::Pass && (index == self.repo.index || mirror.is_untidy()) {
             self.tidy(&mirror, &tips).await;
         }
         Ok(Updated { checked_at, fetched, index, refs_left_out })

@@ -42,6 +42,11 @@ impl Mirror {
         !packs.is_empty() && self.local(&arguments).await.is_ok()
     }
 
+    /// Whether its packs are so many that a repack cannot wait for a quiet moment.
+    pub fn is_untidy(&self) -> bool {
+        packs(&self.path).len() > 2 * MANY_PACKS
+    }
+
     /// Merges packs once there are many; weekly, also drops all that `keep` does not reach.
     pub async fn tidy(&self, keep: &BTreeSet<&str>) -> Result<(), MirrorError> {
         let packs = packs(&self.path);
@@ -97,7 +102,8 @@ fn inventory(mirror: &Path) -> io::Result<String> {
         Ok(format!("{:?} {} {:?}\n", path.file_name(), metadata.len(), metadata.modified()?))
     };
     let own = ["HEAD", "config"].map(|name| mirror.join(name));
-    own.into_iter().chain(files(&mirror.join("objects/pack"))).map(describe).collect()
+    let held = ["objects/pack", "refs/pins"].into_iter().flat_map(|folder| files(&mirror.join(folder)));
+    own.into_iter().chain(held).map(describe).collect()
 }
 
 /// Removes the locks and unfinished packs of a git that was killed. Nothing else may be writing to the mirror.

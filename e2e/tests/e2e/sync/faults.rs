@@ -50,13 +50,16 @@ fn killed_again_and_again_it_heals_and_leaves_nothing_behind() -> Result<()> {
 
 #[test]
 fn damage_is_noticed_and_mended() -> Result<()> {
-    let (site, _) = site_of(&["deleted", "truncated", "corrupt", "lost"])?;
+    let (site, repos) = site_of(&["unpinned", "deleted", "truncated", "corrupt", "lost"])?;
     site.sync()?;
     let volume = site.volume();
     let shard = |name| anyhow::Ok(volume.shard(record(&site, name)?.index.as_ref().unwrap().base.id, 0));
     fs::remove_file(shard("deleted")?)?;
     fs::File::options().write(true).open(shard("truncated")?)?.set_len(100)?;
     fs::remove_dir_all(volume.mirror(record(&site, "lost")?.number))?;
+    // As a power cut leaves it. Git would refuse every later fetch.
+    fs::write(&entries(volume.mirror(record(&site, "unpinned")?.number).join("refs/pins"))?[0], "")?;
+    repos[0].commit(&[("b.py", "pushed = True\n")])?;
     let packs = entries(volume.mirror(record(&site, "corrupt")?.number).join("objects/pack"))?;
     let pack = packs.iter().find(|file| file.extension().unwrap() == "pack").unwrap();
     let mut bytes = fs::read(pack)?;
@@ -67,7 +70,7 @@ fn damage_is_noticed_and_mended() -> Result<()> {
 
     site.sync()?;
     let up = site.up()?;
-    assert_eq!(up.files("needle")?.len(), 4);
+    assert_eq!(up.files("needle")?.len(), 5);
     for repo in ["git/corrupt", "git/lost"] {
         assert!(up.call("read_file", json!({"repo": repo, "path": "a.py"}))?.contains("def needle"));
     }
