@@ -36,6 +36,8 @@ pub struct Admission {
     uid: Option<String>,
     max_stale: Span,
     sources: HashMap<String, Result<SourceRules, Problem>>,
+    pub interval: std::time::Duration,
+    pub suspended: bool,
     pub hidden_files: HiddenFiles,
 }
 
@@ -57,6 +59,8 @@ impl Admission {
         Self {
             uid: index.metadata.uid.clone(),
             max_stale: spec.max_stale,
+            interval: spec.interval.duration(),
+            suspended: spec.suspend,
             sources: sources.collect(),
             hidden_files: HiddenFiles {
                 globs: spec.files.hidden_globs(),

@@ -47,6 +47,8 @@ impl Snapshot {
         let mut counts = Counts { hidden: (catalog.repos.len() - admitted.len()) as u32, ..Counts::default() };
         let (mut awaited, mut loaded_versions) = (HashMap::new(), HashMap::new());
         let (mut repos, mut has_gaps) = (Vec::with_capacity(admitted.len()), false);
+        let rationed = catalog.pass.as_ref().filter(|pass| pass.lag_seconds.is_some());
+        let behind_if_checked_before = rationed.and_then(|pass| pass.finished_at.checked_sub(admission.interval).ok());
         for (name, (published, selection)) in admitted {
             let before = earlier.and_then(|earlier| earlier.loaded_versions.get(&published.number));
             let version = [Some(published), before.filter(|before| is_same_repo(before, published))]
@@ -63,7 +65,9 @@ impl Snapshot {
                 None if repo.is_empty() => counts.empty += 1,
                 None => counts.pending += 1,
             }
-            repos.push(ServedRepo { caveat: caveat(published, version).map(str::to_owned), name, repo });
+            let is_behind = repo.checked_at.is_some() && repo.checked_at < behind_if_checked_before;
+            let behind = is_behind.then_some("the host's request budget delays its checks, so it may be out of date.");
+            repos.push(ServedRepo { caveat: caveat(published, version).or(behind).map(str::to_owned), name, repo });
         }
         // A repository that could never be fetched is not served, and is the one that most needs reporting.
         let is_wanted = |repo: &&Arc<Repo>| {
@@ -159,6 +163,7 @@ fn source_notices(catalog: &Catalog, admission: &Admission, now: Timestamp) -> B
             (true, true) => "could not be listed at the last sync, so its repositories may be missing or out of date",
             (false, true) => "cannot be listed, so its repositories are missing",
             (false, false) => "is waiting for its first sync, so its repositories are missing",
+            (true, false) if admission.suspended => "is not being synced, as its operator has suspended that",
             (true, false) => return None,
         };
         Some((name.to_owned(), format!("Source {name} {trouble}.")))

@@ -138,3 +138,18 @@ fn unconfirmed_unlisted_and_adopted_repositories_are_hidden() {
     catalog.owner = Some("the uid of a deleted CodeIndex".into());
     assert!(names(&after(&catalog, 0)).is_empty());
 }
+
+#[test]
+fn checks_that_are_rationed_or_suspended_are_said() {
+    let now = Timestamp::now();
+    let mut catalog =
+        catalog([indexed(1, "git/behind", 1), Repo { checked_at: Some(now), ..indexed(2, "git/fresh", 2) }]);
+    let pass = codeindex_volume::Pass { fingerprint: String::new(), finished_at: now, lag_seconds: Some(900) };
+    catalog.pass = Some(pass);
+    let snapshot = snapshot_at(json!({"suspend": true}), &catalog, &[(1, 2), (2, 2)], None, 0);
+
+    let [behind, fresh] = snapshot.served.repos() else { panic!("both are served") };
+    assert!(behind.caveat.as_ref().unwrap().contains("request budget"));
+    assert_eq!(fresh.caveat, None);
+    assert!(snapshot.notices["git"].contains("suspended"));
+}
