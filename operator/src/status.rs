@@ -118,11 +118,13 @@ fn readiness(index: &CodeIndex, findings: &Findings, errors: &[Error], synced: &
 fn served_readiness(index: &CodeIndex, report: &Report, pod_is_ready: bool, synced: &Verdict) -> Verdict {
     let covered = report.covers(&index.spec);
     let count = report.repositories.searchable;
+    // One failing repository does not make a pass that is indexing the others a failure.
+    let is_advancing = report.progress.is_some() && count > 0;
     if !report.problems.is_empty() {
         (Reason::ServerProblem, list(&report.problems))
     } else if !covered && index.spec.suspend {
         (Reason::Suspended, "these sources have not been synced, and spec.suspend is set".to_owned())
-    } else if !covered && Reason::is_trouble(&synced.0.name()) {
+    } else if !covered && !is_advancing && Reason::is_trouble(&synced.0.name()) {
         synced.clone()
     } else if !covered {
         (Reason::Indexing, "waiting for the first pass over these sources".to_owned())

@@ -68,6 +68,13 @@ fn sync_trouble_costs_ready_only_when_there_is_nothing_to_search() {
     let failing = |world: &mut World| world.report("server", refuse_token);
     check(World::ready(), failing, SYNCED, "Ready=True Synced=False SyncFailed: git: the token was refused");
 
+    let advancing = |world: &mut World| {
+        let progress = Some(ProgressReport { done: 2, total: 9 });
+        world.report("server", |report| (report.progress, report.repositories.searchable) = (progress, 1));
+        failing(world);
+    };
+    check(World::starting(), advancing, READY, "Ready=False Reconciling=True Synced=False Indexing");
+
     let failed_from_the_start = |world: &mut World| {
         world.report_pass();
         world.report("server", |report| report.repositories.searchable = 0);

@@ -29,6 +29,13 @@ fn a_service_account_needs_our_audience_and_a_grant() {
         let refused = post_call(&endpoint.http, &endpoint.url(), &for_the_api_server, "list_repos", json!({}))?;
         assert_eq!(refused.status(), 401);
 
+        let explain = |repo| {
+            let caller = format!("serviceAccount={}/reviewer", namespace.name);
+            namespace.kubectl(&format!("exec deployment/acme-0-0 -c server -- codeindex explain {repo} --as {caller}"))
+        };
+        assert!(explain("web")?.contains("is visible to"));
+        assert!(explain("api").unwrap_err().to_string().contains("exit code 1"));
+
         let may =
             |account: &str, action: &str| namespace.kubectl(&format!("auth can-i {action} --as={account}")).is_ok();
         let server = format!("system:serviceaccount:{}:acme-0-0", namespace.name);
