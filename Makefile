@@ -21,6 +21,7 @@ lint:
 	unformatted=$$(git ls-files -z '*.go' | xargs -0 gofmt -l) && test -z "$$unformatted" || { echo "run gofmt -w $$unformatted"; false; }
 	git ls-files '*go.mod' | while read -r module; do CGO_ENABLED=0 go vet -C "$${module%/*}" . || exit; done
 	mypy --strict --cache-dir target/mypy e2e/clients
+	helm lint --strict --quiet charts/codeindex
 
 ## Measure every target beside its peer. SUITES="index search" runs only those.
 bench: tools
