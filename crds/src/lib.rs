@@ -6,6 +6,7 @@
 
 mod manifest;
 mod problems;
+mod reference;
 mod report;
 mod schedule;
 mod schema;
@@ -16,6 +17,7 @@ mod status;
 
 pub use manifest::{Manifest, ManifestError};
 pub use problems::Problem;
+pub use reference::reference_markdown;
 pub use report::{Counts, InboxReport, PassReport, ProgressReport, Report};
 pub use schedule::{Demand, History, Next, Run, RunEnd, next_sync};
 pub use schema::crd_yaml;

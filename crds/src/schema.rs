@@ -23,8 +23,12 @@ pub(crate) fn text(max_length: usize, pattern: &str, message: &str) -> Schema {
     json_schema!({"type": "string", "maxLength": max_length, "x-kubernetes-validations": [matches]})
 }
 
+pub(crate) fn crd_with_every_default() -> Value {
+    serde_json::to_value(CodeIndex::crd()).expect("the CRD is plain data")
+}
+
 fn crd() -> Value {
-    let mut crd = serde_json::to_value(CodeIndex::crd()).expect("the CRD is plain data");
+    let mut crd = crd_with_every_default();
     let root = &mut crd["spec"]["versions"][0]["schema"]["openAPIV3Schema"];
     drop_defaults_in_lists(root, false);
     // Without a status, kstatus would call a resource that nobody has reconciled yet current.
