@@ -1,6 +1,7 @@
 export PATH := $(shell scripts/tools.sh --bin):$(PATH)
+TARGET := $(or $(CARGO_TARGET_DIR),target)
 
-.PHONY: run test lint bench generate tools
+.PHONY: run test lint bench generate tools dist soak test-dist test-install
 
 ## Serve the example without a cluster.
 run:
@@ -20,18 +21,35 @@ lint:
 	git ls-files -z '*.sh' .ci/run | xargs -0 shellcheck
 	unformatted=$$(git ls-files -z '*.go' | xargs -0 gofmt -l) && test -z "$$unformatted" || { echo "run gofmt -w $$unformatted"; false; }
 	git ls-files '*go.mod' | while read -r module; do CGO_ENABLED=0 go vet -C "$${module%/*}" . || exit; done
+	actionlint
 	mypy --strict --cache-dir target/mypy e2e/clients
 	helm lint --strict --quiet charts/codeindex
 
 ## Measure every target beside its peer. SUITES="index search" runs only those.
 bench: tools
 	cargo build --locked --release --workspace
-	$${CARGO_TARGET_DIR:-target}/release/bench $(SUITES)
+	$(TARGET)/release/bench $(SUITES)
 
 ## Rewrite the files that are generated from the Rust types.
 generate:
 	crd=$$(cargo run --quiet --package codeindex-crds --example crd) && printf '%s\n' "$$crd" >crds/codeindex.yaml
 	cp crds/codeindex.yaml charts/codeindex/files/crd.yaml
+	page=$$(cargo run --quiet --package codeindex-crds --example reference) && printf '%s\n' "$$page" >docs/reference.md
+
+## Pack the archive and the chart into target/dist.
+dist:
+	cargo build --locked --release --package codeindex
+	rm -rf $(TARGET)/dist
+	scripts/dist.sh $(TARGET)/dist $(TARGET)/release/codeindex
+
+## Run the tests that are too slow for `make test`.
+soak: test-dist test-install
+
+test-dist: dist
+	e2e/package-test.sh archive $(TARGET)/dist/*.tar.gz
+
+test-install:
+	e2e/package-test.sh cargo
 
 tools:
 	scripts/tools.sh
