@@ -18,7 +18,7 @@ if [[ ! -v CODEINDEX_TEST_KUBECONFIG ]] && ((EUID != 0)); then
 fi
 
 # The test bed has no network, so everything is fetched and built first.
-scripts/tools.sh zoekt ctags gitea sshd kubernetes kstatus mcp_python
+scripts/tools.sh zoekt ctags gitea sshd kubernetes kstatus prometheus mcp_python
 cargo fetch --locked --quiet
 PATH=$(scripts/tools.sh --bin):$PATH
 if [[ ${1:-} == -- ]]; then

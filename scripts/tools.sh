@@ -36,6 +36,21 @@ tool_mcp_node() {
 }
 tool_mcp_python() { pip_install mcp==2.4.1 mypy==1.19.1 && link mypy && ln -sf "$PREFIX/bin/python" "$BIN/mcp-python"; }
 tool_zoekt_mcp() { pip_install zoekt-mcp==0.3.2 'mcp<2' && link zoekt-mcp; }
+# Debian's, unpacked so that no service starts. conda-forge's lacks promtool.
+tool_prometheus() {
+  ((EUID != 0)) || apt-get update --quiet >&2
+  mkdir -p "$PREFIX"
+  (cd "$PREFIX" && apt-get download --quiet prometheus >&2 && dpkg --extract ./*.deb . && rm ./*.deb)
+  PREFIX=$PREFIX/usr link prometheus promtool
+}
+tool_actionlint() { conda actionlint=1.7.12 && link actionlint; }
+# The system's own, since conda-forge has none.
+tool_chromium() {
+  command -v chromedriver >/dev/null && return
+  ((EUID == 0)) || { echo "tools.sh: install Chromium and chromedriver (Debian: chromium-driver)" >&2; exit 1; }
+  apt-get update --quiet >&2
+  apt-get install --quiet --yes --no-install-recommends chromium-driver fonts-dejavu-core >&2
+}
 tool_sshd() { conda openssh=10.5p1 nss_wrapper=1.1.16 && link sshd ssh-keygen; }
 tool_keycloak() {
   local version=26.7.3

@@ -19,3 +19,27 @@ resources:
   limits: {memory: 256Mi}
 nodeSelector: {}
 tolerations: []
+
+# The first two need the Prometheus Operator, which often takes only objects with a label such as `release`.
+monitoring:
+  # Scrape the operator and every search pod.
+  serviceMonitor:
+    enabled: false
+    labels: {}
+    interval: 30s
+  # Alerts, as a PrometheusRule.
+  rules:
+    enabled: false
+    labels: {}
+    # Added to every alert, for routing.
+    alertLabels: {}
+    # Names of alerts to leave out.
+    disabled: []
+    # Where your people can read docs/operations.md. Each alert links to its section there.
+    runbookUrl: docs/operations.md
+  # The dashboard, as a ConfigMap for Grafana's sidecar.
+  dashboard:
+    enabled: false
+    labels: {grafana_dashboard: "1"}
+    # Defaults to the release's.
+    namespace: ""

@@ -74,6 +74,12 @@ impl<'a> Sections<'a> {
         match (&field["items"], &field["additionalProperties"], &field["properties"]) {
             (items @ Value::Object(_), ..) => format!("list of {}", self.kind(path + "[]", items)),
             (_, values @ Value::Object(_), _) => format!("map of {}", self.kind(path + ".*", values)),
+            // Kubernetes' own types come without descriptions, and its reference has them.
+            (.., Value::Object(fields))
+                if fields.len() > 1 && fields.values().all(|it| it["description"].is_null()) =>
+            {
+                "Kubernetes object".into()
+            }
             (.., Value::Object(_)) => self.link(path, field),
             _ if field["format"] == "date-time" => "time".into(),
             _ => field["type"].as_str().unwrap_or("integer or string").into(),

@@ -1,6 +1,7 @@
 //! What scenarios and benchmarks are made of: real servers, stand-ins for those that cannot run here, and ways to
 //! drive the `codeindex` binary as its users do.
 
+pub mod browser;
 pub mod cluster;
 pub mod corpus;
 pub mod gitea;
@@ -9,6 +10,7 @@ pub mod issuer;
 pub mod keycloak;
 pub mod local;
 pub mod programs;
+pub mod prometheus;
 pub mod repo;
 pub mod standin;
 pub mod table;

@@ -130,14 +130,19 @@ impl Site {
     }
 
     pub fn start_on(&self, listen: &str) -> Result<Up> {
+        self.start_with(&["--listen", listen])
+    }
+
+    pub fn start_with(&self, flags: &[&str]) -> Result<Up> {
         let log = self.folder.path().join("up.log");
         let mut command = self.command("up")?;
-        command.args(["--listen", listen]).stdout(Stdio::piped()).stderr(File::create(&log)?);
+        command.args(flags).stdout(Stdio::piped()).stderr(File::create(&log)?);
         let mut child = command.spawn().context("cannot start codeindex; build it first")?;
-        let mut line = String::new();
-        BufReader::new(child.stdout.as_mut().context("no output")?).read_line(&mut line)?;
+        let mut lines = BufReader::new(child.stdout.as_mut().context("no output")?).lines().map_while(Result::ok);
+        let (line, second) = (lines.next().unwrap_or_default(), lines.next().unwrap_or_default());
+        let status_url = second.trim_start_matches("Status at ").to_owned();
         let base = line.split_whitespace().find_map(|word| word.strip_suffix("/mcp")).map(str::to_owned);
-        let mut up = Up { child, log, base: String::new(), http: Client::builder().no_proxy().build()? };
+        let mut up = Up { child, log, base: String::new(), status_url, http: Client::builder().no_proxy().build()? };
         up.base = base.with_context(|| format!("up did not start: {}", up.log()))?;
         Ok(up)
     }
@@ -153,6 +158,7 @@ pub struct Up {
     log: PathBuf,
     /// Such as `http://127.0.0.1:41234`.
     pub base: String,
+    pub status_url: String,
     pub http: Client,
 }
 

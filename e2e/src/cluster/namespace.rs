@@ -102,20 +102,9 @@ impl Namespace {
         feed(&mut Command::new(tool("kstatus")?), object)
     }
 
-    /// The Service of `index`: by its name on the test bed, and through `kubectl port-forward` from outside a cluster.
+    /// The Service of `index`.
     pub fn endpoint(&self, index: &str) -> Result<Endpoint> {
-        let base = format!("http://{index}.{}.svc.cluster.local:8080", self.name);
-        let mut endpoint = Endpoint { base, http: Client::builder().no_proxy().build()?, forward: None };
-        if !on_test_bed() {
-            let mut command = self.cluster.command("kubectl", &self.name)?;
-            command.args(["port-forward", "--address=127.0.0.1", &format!("service/{index}"), ":8080"]);
-            let forward = endpoint.forward.insert(command.stdout(Stdio::piped()).spawn()?);
-            let mut line = String::new();
-            BufReader::new(forward.stdout.as_mut().context("no output")?).read_line(&mut line)?;
-            let address = line.split_whitespace().nth(2).context("kubectl port-forward did not start")?;
-            endpoint.base = format!("http://{address}");
-        }
-        Ok(endpoint)
+        Endpoint::of_service(&self.cluster, &self.name, index, 8080)
     }
 
     /// Waits until a search through the Service finds exactly these files, given as `<repo> <path>`.
@@ -142,7 +131,7 @@ impl Drop for Namespace {
     }
 }
 
-/// A way to one CodeIndex's Service.
+/// A way to a port in the cluster.
 pub struct Endpoint {
     pub base: String,
     pub http: Client,
@@ -150,6 +139,28 @@ pub struct Endpoint {
 }
 
 impl Endpoint {
+    /// By its name on the test bed, and through `kubectl port-forward` from outside a cluster.
+    pub fn of_service(cluster: &Cluster, namespace: &str, service: &str, port: u16) -> Result<Self> {
+        if !on_test_bed() {
+            return Self::forwarded(cluster, namespace, &format!("service/{service}"), port);
+        }
+        let base = format!("http://{service}.{namespace}.svc.cluster.local:{port}");
+        Ok(Self { base, http: Client::builder().no_proxy().build()?, forward: None })
+    }
+
+    /// `target` is as `kubectl port-forward` takes it.
+    pub fn forwarded(cluster: &Cluster, namespace: &str, target: &str, port: u16) -> Result<Self> {
+        let mut endpoint = Self { base: String::new(), http: Client::builder().no_proxy().build()?, forward: None };
+        let mut command = cluster.command("kubectl", namespace)?;
+        command.args(["port-forward", "--address=127.0.0.1", target, &format!(":{port}")]);
+        let forward = endpoint.forward.insert(command.stdout(Stdio::piped()).spawn()?);
+        let mut line = String::new();
+        BufReader::new(forward.stdout.as_mut().context("no output")?).read_line(&mut line)?;
+        let address = line.split_whitespace().nth(2).context("kubectl port-forward did not start")?;
+        endpoint.base = format!("http://{address}");
+        Ok(endpoint)
+    }
+
     pub fn url(&self) -> String {
         format!("{}/mcp", self.base)
     }

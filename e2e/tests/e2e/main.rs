@@ -10,3 +10,4 @@ mod hosts;
 mod index;
 mod search;
 mod sync;
+mod watching;

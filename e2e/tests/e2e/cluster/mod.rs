@@ -8,6 +8,7 @@ mod main_job;
 mod operator;
 mod syncing;
 mod trouble;
+mod watching;
 
 use std::{
     io::Write,
