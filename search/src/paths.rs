@@ -40,6 +40,16 @@ impl PathFilter {
             || (self.include.as_ref().is_none_or(|include| include.globs.iter().any(reaches)) && !self.excludes(folder))
     }
 
+    /// For each pattern of `path`, the file or folder that holds all it can match, unless one starts with a wildcard.
+    pub(crate) fn fixed_roots(&self) -> Option<Vec<&str>> {
+        let patterns = self.include.as_ref()?.globs.iter().map(Glob::glob);
+        let roots = patterns.map(|glob| match glob.find(['*', '?', '[', '{', '\\']) {
+            Some(wildcard) => Some(glob[..wildcard].rsplit_once('/')?.0),
+            None => Some(glob),
+        });
+        roots.collect()
+    }
+
     /// The same filter with `path` applying at any depth, if that is wider. For a retry after finding nothing.
     pub fn at_any_depth(&self) -> Option<Self> {
         let globs = &self.include.as_ref()?.globs;

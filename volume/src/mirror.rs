@@ -4,6 +4,7 @@
 //! an [`Entry`] comes from a commit's tree and is never an excluded file, so only served history can be reached.
 //! Only the object database is opened: the mirror's configuration, refs and owner play no part.
 
+mod bloom;
 mod commit;
 mod deadline;
 mod revision;

@@ -92,6 +92,10 @@ fn log_diff_and_blame_agree_with_git_on_generated_histories() -> Result<()> {
     for (seed, repo) in (1..).zip(&repos) {
         generate(repo, seed, 200, 8)?;
     }
+    // One mirror is read through a commit-graph, as larger ones are, and the other without.
+    site.sync()?;
+    let mirror = Repo { path: site.volume().mirror(site.catalog()?.repos.into_keys().next().unwrap()) };
+    mirror.git(["commit-graph", "write", "--reachable", "--changed-paths"])?;
     let up = site.up()?;
     for (repo, name) in repos.iter().zip(["one", "two"]) {
         let pair = Pair { repo, name, up: &up };
@@ -106,6 +110,7 @@ fn log_diff_and_blame_agree_with_git_on_generated_histories() -> Result<()> {
             (json!({"author": "grace@", "query": "^fix"}), "-i --author=grace@ --grep=^fix".into()),
             (json!({"path": "src/api"}), "-- src/api".into()),
             (json!({"path": "lib,docs", "base": "main~40"}), "main~40..main -- lib docs".into()),
+            (json!({"path": "src/st*"}), "-- src/st*".into()),
             (json!({"path": "*1.rs"}), "-- *1.rs".into()),
             (json!({"query": r"charge\(1.\)", "mode": "pickaxe"}), r"-M -Gcharge\(1.\)".into()),
         ] {

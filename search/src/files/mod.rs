@@ -79,6 +79,10 @@ impl Paths for PathFilter {
     fn may_have_files_in(&self, folder: &str) -> bool {
         self.may_match_under(folder)
     }
+
+    fn roots(&self) -> Option<Vec<&str>> {
+        self.fixed_roots()
+    }
 }
 
 /// Selects the files of one name, whatever its case, in any folder.

@@ -4,6 +4,7 @@ use gix::ObjectId;
 use gix::objs::{CommitRef, CommitRefIter, Kind};
 use jiff::Timestamp;
 
+use super::store::Graph;
 use super::{Mirror, Result};
 
 /// A commit that may be served.
@@ -15,6 +16,8 @@ pub struct Commit {
     pub(super) time: i64,
     pub(super) parents: Vec<ObjectId>,
     is_cut: bool,
+    /// Where it is in the commit-graph.
+    position: Option<usize>,
 }
 
 impl Commit {
@@ -92,9 +95,18 @@ impl Mirror<'_> {
         Ok(commit)
     }
 
+    /// Whether it is known, without reading trees, that `new` has at or under `path` just what `old` has.
+    pub(super) fn surely_same(&self, old: &Commit, new: &Commit, path: &str) -> bool {
+        let position = new.position.filter(|_| new.parents.first() == Some(&old.id));
+        position.is_some_and(|position| {
+            self.store.graph.as_ref().and_then(Graph::filters).is_some_and(|filters| filters.rule_out(position, path))
+        })
+    }
+
     fn commit_from_graph(&self, id: ObjectId) -> Option<Commit> {
-        let graph = self.store.graph.as_ref()?;
-        let node = graph.commit_by_id(id)?;
+        let graph = &self.store.graph.as_ref()?.commits;
+        let position = graph.lookup(id)?;
+        let node = graph.commit_at(position);
         let parents = node.iter_parents().map(|parent| Some(graph.id_at(parent.ok()?).to_owned()));
         let time = i64::try_from(node.committer_timestamp()).ok()?;
         Some(Commit {
@@ -103,6 +115,7 @@ impl Mirror<'_> {
             time,
             parents: parents.collect::<Option<_>>()?,
             is_cut: false,
+            position: Some(position.0 as usize),
         })
     }
 
@@ -110,7 +123,14 @@ impl Mirror<'_> {
         let bytes = self.object(id, Kind::Commit)?;
         let fields = || CommitRefIter::from_bytes(&bytes, id.kind());
         let time = fields().committer().map_or(0, |committer| committer.seconds());
-        Ok(Commit { id, tree: fields().tree_id()?, time, parents: fields().parent_ids().collect(), is_cut: false })
+        Ok(Commit {
+            id,
+            tree: fields().tree_id()?,
+            time,
+            parents: fields().parent_ids().collect(),
+            is_cut: false,
+            position: None,
+        })
     }
 }
 

@@ -2,13 +2,14 @@
 
 use std::collections::HashSet;
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, LazyLock};
+use std::sync::{Arc, LazyLock, OnceLock};
 use std::time::Duration;
 
 use gix::ObjectId;
 use gix::odb::pack::cache::{lru, object};
 use moka::sync::Cache;
 
+use super::bloom::Filters;
 use super::{MirrorError, Result};
 
 /// Each open mirror maps its packs but holds no file descriptor. Even at 50 packs each, this many stay far below
@@ -38,7 +39,27 @@ pub(super) struct Store {
     objects: Arc<gix::odb::Store>,
     /// The commits whose parents were not fetched.
     pub shallow: HashSet<ObjectId>,
-    pub graph: Option<gix::commitgraph::Graph>,
+    pub graph: Option<Graph>,
+}
+
+/// The commit-graph that the writer keeps for all but small and shallow mirrors. It lacks the latest commits.
+pub(super) struct Graph {
+    pub commits: gix::commitgraph::Graph,
+    path: PathBuf,
+    checksum: ObjectId,
+    filters: OnceLock<Option<Filters>>,
+}
+
+impl Graph {
+    fn open(path: PathBuf, hash: gix::hash::Kind) -> Option<Self> {
+        let file = gix::commitgraph::File::at(&path).ok().filter(|file| file.object_hash() == hash)?;
+        let checksum = file.checksum().to_owned();
+        Some(Self { commits: gix::commitgraph::Graph::new(vec![file]).ok()?, path, checksum, filters: OnceLock::new() })
+    }
+
+    pub fn filters(&self) -> Option<&Filters> {
+        self.filters.get_or_init(|| Filters::read(&self.path, self.checksum.as_bytes())).as_ref()
+    }
 }
 
 impl Store {
@@ -67,7 +88,7 @@ impl Store {
             Err(error) => return Err(error),
         };
         // The graph only saves time, so one that is absent or being replaced is no error.
-        let graph = gix::commitgraph::Graph::from_info_dir(&path.join("objects/info"), hash).ok();
+        let graph = Graph::open(path.join("objects/info/commit-graph"), hash);
         Ok(Self { objects: Arc::new(objects), shallow, graph })
     }
 

@@ -247,3 +247,23 @@ fn trees_that_spell_out_endless_paths_are_refused() {
         mirror.each_change(None, &mirror.resolve(None).unwrap(), &Everything, &mut |_| ControlFlow::Continue(()));
     assert!(matches!(walked, Err(MirrorError::TooManyFiles)), "{walked:?}");
 }
+
+#[test]
+fn the_graph_rules_out_only_paths_that_did_not_change() {
+    let fixture = Fixture::new("sha1");
+    let paths = ["a", "bc", "d/e", "d/fg/h.rs", "caf\u{e9}/x"];
+    for path in paths {
+        fixture.commit(&[path]);
+    }
+    fixture.git("commit-graph write --reachable --changed-paths");
+    let scope = fixture.serve(&[]);
+    let mirror = open(&scope);
+    let commits = (0..5).map(|back| mirror.resolve(Some(&format!("HEAD~{back}"))).unwrap()).collect::<Vec<_>>();
+    for (pair, changed) in commits.windows(2).zip(paths.iter().rev()) {
+        for path in paths.iter().chain(&["d", "d/fg", "caf\u{e9}"]).filter(|path| changed.starts_with(**path)) {
+            assert!(!mirror.surely_same(&pair[1], &pair[0], path), "{path}");
+        }
+        assert!(mirror.surely_same(&pair[1], &pair[0], "a"), "{changed}");
+    }
+    assert!(!mirror.surely_same(&commits[2], &commits[0], "a"), "only a first parent is known");
+}

@@ -70,6 +70,11 @@ pub trait Paths {
 
     /// Whether to look inside `folder`, which has no trailing slash.
     fn may_have_files_in(&self, folder: &str) -> bool;
+
+    /// Files or folders, other than the root, that hold all of the chosen files; if that is known.
+    fn roots(&self) -> Option<Vec<&str>> {
+        None
+    }
 }
 
 pub struct Everything;
@@ -103,8 +108,11 @@ impl Mirror<'_> {
     }
 
     /// Whether two commits have the same thing at `path`. Reads no further than the first folder that they share.
-    pub fn same_at(&self, a: &Commit, b: &Commit, path: &str) -> Result<bool> {
-        let (mut a, mut b) = (Some(Entry::root(a)), Some(Entry::root(b)));
+    pub fn same_at(&self, old: &Commit, new: &Commit, path: &str) -> Result<bool> {
+        if self.surely_same(old, new, path) {
+            return Ok(true);
+        }
+        let (mut a, mut b) = (Some(Entry::root(old)), Some(Entry::root(new)));
         for name in path.split('/') {
             if a == b {
                 break;
@@ -127,6 +135,11 @@ impl Mirror<'_> {
 
     /// Whether [`Self::changes`] would find any.
     pub fn differ(&self, old: Option<&Commit>, new: &Commit, paths: &dyn Paths) -> Result<bool> {
+        if let Some((old, roots)) = old.zip(paths.roots())
+            && roots.iter().all(|root| self.surely_same(old, new, root))
+        {
+            return Ok(false);
+        }
         self.each_change(old, new, paths, &mut |_| ControlFlow::Break(()))
     }
 

@@ -1,7 +1,7 @@
 //! Reading files over the crates corpus, and each history tool beside the `git` command that gives the same.
 //!
-//! Ours is a call over HTTP with a token; git's is a process, in a repository that `git gc` has packed and given a
-//! commit-graph. `HISTORY_OF` names a repository to use in place of the generated one.
+//! Ours is a call over HTTP with a token. git's is a process, in a packed repository that has a commit-graph with
+//! changed-path filters, as the mirror has. `HISTORY_OF` names a repository to use in place of the generated one.
 
 use std::time::{Duration, Instant};
 
@@ -64,6 +64,10 @@ fn history(table: &mut Table) -> Result<()> {
         Err(_) => generate(&repo, 7, COMMITS, 400)?,
     }
     repo.git(["gc", "--quiet"])?;
+    repo.git(["commit-graph", "write", "--reachable", "--changed-paths"])?;
+    // A mirror gets its own graph in the first pass that finds nothing new.
+    site.sync()?;
+    site.sync()?;
     let up = site.up()?;
     let mut random = StdRng::seed_from_u64(7);
     let mut sample = |arguments: &[&str]| -> Result<Vec<String>> {
