@@ -137,6 +137,11 @@ impl<'a> RepoHandle<'a> {
         self.entry.caveat.as_deref()
     }
 
+    /// The files of one of its builds.
+    pub fn shards(&self, build: &crate::Build) -> Vec<std::path::PathBuf> {
+        (0..build.shard_bytes.len()).map(|number| self.served.volume.shard(build.id, number)).collect()
+    }
+
     /// Whether no tool may show the file at `path`.
     pub fn hides(&self, path: &str) -> bool {
         self.served.hidden_files.set.is_match(path)

@@ -3,7 +3,9 @@
 mod client;
 pub mod query;
 pub mod shard;
+mod sketch;
 mod wire;
 
 pub use client::{Address, BadAddress, Client, Error, Gaps, Matches, Options};
+pub use sketch::{Needs, Sketch};
 pub use wire::{FileMatch, Fragment, LineMatch, SymbolInfo};

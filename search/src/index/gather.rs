@@ -70,7 +70,8 @@ impl Searcher {
             let time = end.saturating_duration_since(Instant::now()).max(Duration::from_millis(1));
             self.zoekt.search(&request, Options { time, ..options }).await
         };
-        let mut answers = stream::iter(selection.requests(query)?).map(search).buffered(PARALLEL_REQUESTS);
+        let mut answers =
+            stream::iter(self.sketches.requests(selection, query)?).map(search).buffered(PARALLEL_REQUESTS);
         let (mut found, mut lines) = (Hits::default(), 0);
         while let Some(matches) = answers.try_next().await? {
             if lines > options.total_limit {

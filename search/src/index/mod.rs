@@ -16,6 +16,7 @@ mod readings;
 mod references;
 mod searcher;
 mod selection;
+mod sketches;
 mod symbols;
 
 pub use code::{CodeSearch, FileLines};

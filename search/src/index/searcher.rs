@@ -5,7 +5,7 @@ use std::{collections::HashMap, net::SocketAddr};
 use codeindex_volume::BuildId;
 use codeindex_zoekt::{Address, Client};
 
-use super::outlines::Shortcuts;
+use super::{outlines::Shortcuts, sketches::Sketches};
 use crate::files::Outliner;
 
 /// How many files' outlines can be reached without reading Git.
@@ -16,18 +16,26 @@ const SHORTCUTS: u64 = 10_000;
 pub struct Searcher {
     pub(super) zoekt: Client,
     pub(super) outlines: Shortcuts,
+    pub(super) sketches: Sketches,
     pub outliner: Outliner,
 }
 
 impl Searcher {
     /// Connects on first use, and again whenever Zoekt has restarted. Must be called inside a Tokio runtime.
     pub fn connect(zoekt: Address, outliner: Outliner) -> Self {
-        Self { zoekt: Client::connect(zoekt), outlines: Shortcuts::new(SHORTCUTS), outliner }
+        Self {
+            zoekt: Client::connect(zoekt),
+            outlines: Shortcuts::new(SHORTCUTS),
+            sketches: Sketches::default(),
+            outliner,
+        }
     }
 
     /// How many shards of each build Zoekt has loaded. A build may be served once all of its shards are.
     pub async fn loaded_builds(&self) -> Result<HashMap<BuildId, usize>, codeindex_zoekt::Error> {
-        loaded_builds(&self.zoekt).await
+        let loaded = loaded_builds(&self.zoekt).await?;
+        self.sketches.keep(|build| loaded.contains_key(build));
+        Ok(loaded)
     }
 
     /// The same, for one who will not search.

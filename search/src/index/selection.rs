@@ -61,7 +61,8 @@ struct Part<'s> {
 
 impl<'a> Selection<'a> {
     /// The requests that together run `query` over the selection. Each is an AND whose first node holds build ids.
-    pub fn requests(&self, query: &Query) -> Result<Vec<Query>, Error> {
+    /// `ruled_out` are builds that need not be asked, sorted.
+    pub fn requests(&self, query: &Query, ruled_out: &[BuildId]) -> Result<Vec<Query>, Error> {
         let mut conditions = self.paths.queries()?;
         conditions.extend(self.language.map(|language| Query::Language(language.to_owned())));
         conditions.extend(self.without_hidden_files()?);
@@ -71,8 +72,9 @@ impl<'a> Selection<'a> {
             let nodes = [builds, branches].into_iter().chain(lists).chain(conditions.iter().cloned());
             Query::And(nodes.chain([query.clone()]).collect())
         };
-        let (whole, listed): (Vec<_>, Vec<_>) =
-            self.targets.iter().flat_map(Target::parts).partition(|part| part.only.is_none() && part.masked.is_empty());
+        let parts =
+            self.targets.iter().flat_map(Target::parts).filter(|part| ruled_out.binary_search(&part.build).is_err());
+        let (whole, listed): (Vec<_>, Vec<_>) = parts.partition(|part| part.only.is_none() && part.masked.is_empty());
         let mut requests = Vec::from_iter((!whole.is_empty()).then(|| request(&whole, None)));
         for batch in batches(listed.iter().flat_map(Part::pieces)) {
             requests.push(request(&batch, Some(Query::Or(batch.iter().map(Part::listed_paths).collect()))));

@@ -13,8 +13,9 @@ use codeindex_e2e::{
     table::{Table, quantile, time},
     zoekt::Webserver,
 };
+use codeindex_volume::Build;
 use codeindex_zoekt::{
-    Client, Options,
+    Client, Needs, Options, Sketch,
     query::{Field, Query, Text},
 };
 use rand::prelude::*;
@@ -182,7 +183,12 @@ fn own_time(table: &mut Table, site: &Site, up: &Up, names: &[String]) -> Result
     let options =
         Options { shard_limit: 1 << 20, total_limit: 1 << 20, context_lines: 0, time: Duration::from_secs(10) };
     let catalog = site.catalog()?;
-    let builds = || catalog.repos.values().flat_map(|repo| &repo.index).map(|index| index.base.id.0).collect();
+    let sketch = |build: &Build| {
+        let shards: Vec<_> = (0..build.shard_bytes.len()).map(|n| site.volume().shard(build.id, n)).collect();
+        Ok((build.id.0, Sketch::read(&shards)?))
+    };
+    let indexes = catalog.repos.values().flat_map(|repo| &repo.index);
+    let sketches = indexes.map(|index| sketch(&index.base)).collect::<Result<Vec<_>>>()?;
 
     let mut differences = Vec::new();
     for name in names.iter().take(NAMES / 2) {
@@ -191,6 +197,9 @@ fn own_time(table: &mut Table, site: &Site, up: &Up, names: &[String]) -> Result
             continue;
         }
         let text = Query::Text(Text::literal(name, Field::ContentOrPath));
+        // Zoekt is asked about the same builds on both sides.
+        let needs = Needs::of(&text);
+        let builds = || sketches.iter().filter(|(_, sketch)| sketch.may_meet(&needs)).map(|(id, _)| *id).collect();
         let query = Query::And(vec![Query::RepoIds(builds()), Query::Branches(vec![("HEAD".into(), builds())]), text]);
         let (mut whole, mut direct) = (Calls::default(), Calls::default());
         for _ in 0..ROUNDS {
