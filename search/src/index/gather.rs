@@ -13,7 +13,7 @@ const PARALLEL_REQUESTS: usize = 4;
 /// Matching lines after which a quick search stops.
 const QUICK_LINES: usize = 1000;
 /// Matching lines that one shard may add to a quick search of many, so that no repository uses it up.
-const QUICK_SHARD_LINES: usize = 100;
+const QUICK_SHARD_LINES: usize = 400;
 /// Matching lines that a thorough search ranks.
 const THOROUGH_LINES: usize = 50_000;
 
