@@ -6,7 +6,7 @@ COPY --from=micromamba /bin/micromamba /usr/local/bin/
 RUN apt-get update && apt-get install --yes --no-install-recommends binutils ca-certificates git openssh-client
 WORKDIR /src
 COPY scripts/tools.sh scripts/
-RUN scripts/tools.sh zoekt ctags
+RUN scripts/tools.sh zoekt ctags nss_wrapper
 COPY . .
 RUN --mount=type=cache,target=/usr/local/cargo/registry --mount=type=cache,target=/src/target \
     cargo build --locked --release --package codeindex \

@@ -1,7 +1,7 @@
 export PATH := $(shell scripts/tools.sh --bin):$(PATH)
 TARGET := $(or $(CARGO_TARGET_DIR),target)
 
-.PHONY: run test lint bench generate tools dist soak test-dist test-install
+.PHONY: run test lint bench generate tools dist soak test-dist test-install test-tilt
 
 ## Serve the example without a cluster.
 run:
@@ -30,11 +30,13 @@ bench: tools
 	cargo build --locked --release --workspace
 	$(TARGET)/release/bench $(SUITES)
 
-## Rewrite the files that are generated from the Rust types.
+## Rewrite the files that are generated from the Rust types and the chart.
 generate:
 	crd=$$(cargo run --quiet --package codeindex-crds --example crd) && printf '%s\n' "$$crd" >crds/codeindex.yaml
 	cp crds/codeindex.yaml charts/codeindex/files/crd.yaml
 	page=$$(cargo run --quiet --package codeindex-crds --example reference) && printf '%s\n' "$$page" >docs/reference.md
+	scripts/tools.sh kubernetes
+	scripts/manifests.sh >deploy/operator.yaml
 
 ## Pack the archive and the chart into target/dist.
 dist:
@@ -43,13 +45,19 @@ dist:
 	scripts/dist.sh $(TARGET)/dist $(TARGET)/release/codeindex
 
 ## Run the tests that are too slow for `make test`.
-soak: test-dist test-install
+soak: test-dist test-install test-tilt
 
 test-dist: dist
 	e2e/package-test.sh archive $(TARGET)/dist/*.tar.gz
 
 test-install:
 	e2e/package-test.sh cargo
+
+test-tilt:
+	scripts/tools.sh tilt
+	cargo build --locked --package codeindex
+	CODEINDEX_BIN=$$(realpath $(TARGET)/debug/codeindex) TILT_DISABLE_ANALYTICS=1 \
+		e2e/cluster-test.sh -- tilt ci --port 0 --timeout 10m
 
 tools:
 	scripts/tools.sh

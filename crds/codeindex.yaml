@@ -291,6 +291,28 @@ spec:
                       rule: >-
                         self.matches('^([1-9][0-9]{0,17}|0[.][0-9]{0,2}[1-9]|[1-9][0-9]{0,5}[.][0-9]{1,3})(Ki|Mi|Gi|Ti|k|M|G|T)?$')
                 type: object
+              image:
+                description: "The image of this index's pods, instead of the operator's own: for trying an upgrade on one index."
+                maxLength: 1024
+                minLength: 1
+                nullable: true
+                type: string
+              imagePullSecrets:
+                description: Secrets to pull the image with, besides those that the operator was given.
+                items:
+                  description: A Secret in the same namespace.
+                  properties:
+                    name:
+                      maxLength: 253
+                      type: string
+                      x-kubernetes-validations:
+                      - message: must be the name of a Secret
+                        rule: self.matches('^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$')
+                  required:
+                  - name
+                  type: object
+                maxItems: 16
+                type: array
               interval:
                 default: 5m
                 description: Time between passes that list repositories and check their refs.
@@ -354,14 +376,842 @@ spec:
                 x-kubernetes-validations:
                 - message: must be a positive duration such as 30s, 5m or 1h30m
                   rule: self.matches('^([1-9][0-9]{0,5}(ms|s|m|h))([0-9]{1,6}(ms|s|m|h)){0,3}$')
+              networkPolicy:
+                description: >-
+                  Who may connect to the index's pods. Connections that they open themselves are
+                  not restricted.
+                nullable: true
+                properties:
+                  from:
+                    description: >-
+                      Agents, the ingress controller and Git hosts, as peers of a NetworkPolicy.
+                      Defaults to this namespace's pods.
+                    items:
+                      properties:
+                        ipBlock:
+                          properties:
+                            cidr:
+                              type: string
+                            except:
+                              items:
+                                type: string
+                              type: array
+                          required:
+                          - cidr
+                          type: object
+                        namespaceSelector:
+                          properties:
+                            matchExpressions:
+                              items:
+                                properties:
+                                  key:
+                                    type: string
+                                  operator:
+                                    type: string
+                                  values:
+                                    items:
+                                      type: string
+                                    type: array
+                                required:
+                                - key
+                                - operator
+                                type: object
+                              type: array
+                            matchLabels:
+                              additionalProperties:
+                                type: string
+                              type: object
+                          type: object
+                        podSelector:
+                          properties:
+                            matchExpressions:
+                              items:
+                                properties:
+                                  key:
+                                    type: string
+                                  operator:
+                                    type: string
+                                  values:
+                                    items:
+                                      type: string
+                                    type: array
+                                required:
+                                - key
+                                - operator
+                                type: object
+                              type: array
+                            matchLabels:
+                              additionalProperties:
+                                type: string
+                              type: object
+                          type: object
+                      type: object
+                    type: array
+                  metricsFrom:
+                    description: Who may read the metrics, likewise. Defaults to every pod of the cluster.
+                    items:
+                      properties:
+                        ipBlock:
+                          properties:
+                            cidr:
+                              type: string
+                            except:
+                              items:
+                                type: string
+                              type: array
+                          required:
+                          - cidr
+                          type: object
+                        namespaceSelector:
+                          properties:
+                            matchExpressions:
+                              items:
+                                properties:
+                                  key:
+                                    type: string
+                                  operator:
+                                    type: string
+                                  values:
+                                    items:
+                                      type: string
+                                    type: array
+                                required:
+                                - key
+                                - operator
+                                type: object
+                              type: array
+                            matchLabels:
+                              additionalProperties:
+                                type: string
+                              type: object
+                          type: object
+                        podSelector:
+                          properties:
+                            matchExpressions:
+                              items:
+                                properties:
+                                  key:
+                                    type: string
+                                  operator:
+                                    type: string
+                                  values:
+                                    items:
+                                      type: string
+                                    type: array
+                                required:
+                                - key
+                                - operator
+                                type: object
+                              type: array
+                            matchLabels:
+                              additionalProperties:
+                                type: string
+                              type: object
+                          type: object
+                      type: object
+                    type: array
+                type: object
+              pods:
+                description: "Settings of search pods and sync pods alike: they share a volume, and so a node."
+                nullable: true
+                properties:
+                  affinity:
+                    description: As in a pod. The term that keeps a volume's pods on one node is added to it.
+                    properties:
+                      nodeAffinity:
+                        properties:
+                          preferredDuringSchedulingIgnoredDuringExecution:
+                            items:
+                              properties:
+                                preference:
+                                  properties:
+                                    matchExpressions:
+                                      items:
+                                        properties:
+                                          key:
+                                            type: string
+                                          operator:
+                                            type: string
+                                          values:
+                                            items:
+                                              type: string
+                                            type: array
+                                        required:
+                                        - key
+                                        - operator
+                                        type: object
+                                      type: array
+                                    matchFields:
+                                      items:
+                                        properties:
+                                          key:
+                                            type: string
+                                          operator:
+                                            type: string
+                                          values:
+                                            items:
+                                              type: string
+                                            type: array
+                                        required:
+                                        - key
+                                        - operator
+                                        type: object
+                                      type: array
+                                  type: object
+                                weight:
+                                  format: int32
+                                  maximum: 2147483647.0
+                                  minimum: -2147483648.0
+                                  type: integer
+                              required:
+                              - preference
+                              - weight
+                              type: object
+                            type: array
+                          requiredDuringSchedulingIgnoredDuringExecution:
+                            properties:
+                              nodeSelectorTerms:
+                                items:
+                                  properties:
+                                    matchExpressions:
+                                      items:
+                                        properties:
+                                          key:
+                                            type: string
+                                          operator:
+                                            type: string
+                                          values:
+                                            items:
+                                              type: string
+                                            type: array
+                                        required:
+                                        - key
+                                        - operator
+                                        type: object
+                                      type: array
+                                    matchFields:
+                                      items:
+                                        properties:
+                                          key:
+                                            type: string
+                                          operator:
+                                            type: string
+                                          values:
+                                            items:
+                                              type: string
+                                            type: array
+                                        required:
+                                        - key
+                                        - operator
+                                        type: object
+                                      type: array
+                                  type: object
+                                type: array
+                            required:
+                            - nodeSelectorTerms
+                            type: object
+                        type: object
+                      podAffinity:
+                        properties:
+                          preferredDuringSchedulingIgnoredDuringExecution:
+                            items:
+                              properties:
+                                podAffinityTerm:
+                                  properties:
+                                    labelSelector:
+                                      properties:
+                                        matchExpressions:
+                                          items:
+                                            properties:
+                                              key:
+                                                type: string
+                                              operator:
+                                                type: string
+                                              values:
+                                                items:
+                                                  type: string
+                                                type: array
+                                            required:
+                                            - key
+                                            - operator
+                                            type: object
+                                          type: array
+                                        matchLabels:
+                                          additionalProperties:
+                                            type: string
+                                          type: object
+                                      type: object
+                                    matchLabelKeys:
+                                      items:
+                                        type: string
+                                      type: array
+                                    mismatchLabelKeys:
+                                      items:
+                                        type: string
+                                      type: array
+                                    namespaceSelector:
+                                      properties:
+                                        matchExpressions:
+                                          items:
+                                            properties:
+                                              key:
+                                                type: string
+                                              operator:
+                                                type: string
+                                              values:
+                                                items:
+                                                  type: string
+                                                type: array
+                                            required:
+                                            - key
+                                            - operator
+                                            type: object
+                                          type: array
+                                        matchLabels:
+                                          additionalProperties:
+                                            type: string
+                                          type: object
+                                      type: object
+                                    namespaces:
+                                      items:
+                                        type: string
+                                      type: array
+                                    topologyKey:
+                                      type: string
+                                  required:
+                                  - topologyKey
+                                  type: object
+                                weight:
+                                  format: int32
+                                  maximum: 2147483647.0
+                                  minimum: -2147483648.0
+                                  type: integer
+                              required:
+                              - podAffinityTerm
+                              - weight
+                              type: object
+                            type: array
+                          requiredDuringSchedulingIgnoredDuringExecution:
+                            items:
+                              properties:
+                                labelSelector:
+                                  properties:
+                                    matchExpressions:
+                                      items:
+                                        properties:
+                                          key:
+                                            type: string
+                                          operator:
+                                            type: string
+                                          values:
+                                            items:
+                                              type: string
+                                            type: array
+                                        required:
+                                        - key
+                                        - operator
+                                        type: object
+                                      type: array
+                                    matchLabels:
+                                      additionalProperties:
+                                        type: string
+                                      type: object
+                                  type: object
+                                matchLabelKeys:
+                                  items:
+                                    type: string
+                                  type: array
+                                mismatchLabelKeys:
+                                  items:
+                                    type: string
+                                  type: array
+                                namespaceSelector:
+                                  properties:
+                                    matchExpressions:
+                                      items:
+                                        properties:
+                                          key:
+                                            type: string
+                                          operator:
+                                            type: string
+                                          values:
+                                            items:
+                                              type: string
+                                            type: array
+                                        required:
+                                        - key
+                                        - operator
+                                        type: object
+                                      type: array
+                                    matchLabels:
+                                      additionalProperties:
+                                        type: string
+                                      type: object
+                                  type: object
+                                namespaces:
+                                  items:
+                                    type: string
+                                  type: array
+                                topologyKey:
+                                  type: string
+                              required:
+                              - topologyKey
+                              type: object
+                            type: array
+                        type: object
+                      podAntiAffinity:
+                        properties:
+                          preferredDuringSchedulingIgnoredDuringExecution:
+                            items:
+                              properties:
+                                podAffinityTerm:
+                                  properties:
+                                    labelSelector:
+                                      properties:
+                                        matchExpressions:
+                                          items:
+                                            properties:
+                                              key:
+                                                type: string
+                                              operator:
+                                                type: string
+                                              values:
+                                                items:
+                                                  type: string
+                                                type: array
+                                            required:
+                                            - key
+                                            - operator
+                                            type: object
+                                          type: array
+                                        matchLabels:
+                                          additionalProperties:
+                                            type: string
+                                          type: object
+                                      type: object
+                                    matchLabelKeys:
+                                      items:
+                                        type: string
+                                      type: array
+                                    mismatchLabelKeys:
+                                      items:
+                                        type: string
+                                      type: array
+                                    namespaceSelector:
+                                      properties:
+                                        matchExpressions:
+                                          items:
+                                            properties:
+                                              key:
+                                                type: string
+                                              operator:
+                                                type: string
+                                              values:
+                                                items:
+                                                  type: string
+                                                type: array
+                                            required:
+                                            - key
+                                            - operator
+                                            type: object
+                                          type: array
+                                        matchLabels:
+                                          additionalProperties:
+                                            type: string
+                                          type: object
+                                      type: object
+                                    namespaces:
+                                      items:
+                                        type: string
+                                      type: array
+                                    topologyKey:
+                                      type: string
+                                  required:
+                                  - topologyKey
+                                  type: object
+                                weight:
+                                  format: int32
+                                  maximum: 2147483647.0
+                                  minimum: -2147483648.0
+                                  type: integer
+                              required:
+                              - podAffinityTerm
+                              - weight
+                              type: object
+                            type: array
+                          requiredDuringSchedulingIgnoredDuringExecution:
+                            items:
+                              properties:
+                                labelSelector:
+                                  properties:
+                                    matchExpressions:
+                                      items:
+                                        properties:
+                                          key:
+                                            type: string
+                                          operator:
+                                            type: string
+                                          values:
+                                            items:
+                                              type: string
+                                            type: array
+                                        required:
+                                        - key
+                                        - operator
+                                        type: object
+                                      type: array
+                                    matchLabels:
+                                      additionalProperties:
+                                        type: string
+                                      type: object
+                                  type: object
+                                matchLabelKeys:
+                                  items:
+                                    type: string
+                                  type: array
+                                mismatchLabelKeys:
+                                  items:
+                                    type: string
+                                  type: array
+                                namespaceSelector:
+                                  properties:
+                                    matchExpressions:
+                                      items:
+                                        properties:
+                                          key:
+                                            type: string
+                                          operator:
+                                            type: string
+                                          values:
+                                            items:
+                                              type: string
+                                            type: array
+                                        required:
+                                        - key
+                                        - operator
+                                        type: object
+                                      type: array
+                                    matchLabels:
+                                      additionalProperties:
+                                        type: string
+                                      type: object
+                                  type: object
+                                namespaces:
+                                  items:
+                                    type: string
+                                  type: array
+                                topologyKey:
+                                  type: string
+                              required:
+                              - topologyKey
+                              type: object
+                            type: array
+                        type: object
+                    type: object
+                  annotations:
+                    additionalProperties:
+                      type: string
+                    description: More annotations. The operator's own win.
+                    type: object
+                  labels:
+                    additionalProperties:
+                      type: string
+                    description: More labels. The operator's own win.
+                    type: object
+                  nodeSelector:
+                    additionalProperties:
+                      type: string
+                    description: As in a pod.
+                    type: object
+                  priorityClassName:
+                    description: As in a pod.
+                    nullable: true
+                    type: string
+                  securityContext:
+                    description: Ids to run with, where a policy or the storage demands certain ones.
+                    nullable: true
+                    properties:
+                      fsGroup:
+                        description: The group that owns the volume. Defaults to 65532, or to what OpenShift assigns.
+                        nullable: true
+                        type: integer
+                        x-kubernetes-validations:
+                        - message: must be from 0 to 2147483647
+                          rule: self >= 0 && self <= 2147483647
+                      runAsGroup:
+                        description: Defaults to the image's 65532.
+                        nullable: true
+                        type: integer
+                        x-kubernetes-validations:
+                        - message: must be from 0 to 2147483647
+                          rule: self >= 0 && self <= 2147483647
+                      runAsUser:
+                        description: Any but root's. Defaults to the image's 65532, or to what OpenShift assigns.
+                        nullable: true
+                        type: integer
+                        x-kubernetes-validations:
+                        - message: must be from 1 to 2147483647
+                          rule: self >= 1 && self <= 2147483647
+                    type: object
+                  tolerations:
+                    description: As in a pod.
+                    items:
+                      properties:
+                        effect:
+                          type: string
+                        key:
+                          type: string
+                        operator:
+                          type: string
+                        tolerationSeconds:
+                          format: int64
+                          type: integer
+                        value:
+                          type: string
+                      type: object
+                    type: array
+                type: object
+              resources:
+                description: CPU and memory of each container. What is left out keeps its default.
+                nullable: true
+                properties:
+                  server:
+                    description: The MCP server. Requests 25m and 128Mi, with no limit.
+                    nullable: true
+                    properties:
+                      limits:
+                        description: The most that the container may use.
+                        nullable: true
+                        properties:
+                          cpu:
+                            description: Cores, such as `2` or `500m`.
+                            maximum: 999.0
+                            minimum: 1.0
+                            nullable: true
+                            pattern: >-
+                              ^([1-9][0-9]{0,5}m|[1-9][0-9]{0,2}([.][0-9]{1,3})?|0[.]([0-9]{0,2}[1-9]|[1-9]0))$
+                            x-kubernetes-int-or-string: true
+                          memory:
+                            description: Bytes, such as `2Gi`.
+                            maxLength: 32
+                            nullable: true
+                            type: string
+                            x-kubernetes-validations:
+                            - message: must be a positive size such as 512Ki, 2Mi or 50Gi
+                              rule: >-
+                                self.matches('^([1-9][0-9]{0,17}|0[.][0-9]{0,2}[1-9]|[1-9][0-9]{0,5}[.][0-9]{1,3})(Ki|Mi|Gi|Ti|k|M|G|T)?$')
+                        type: object
+                      requests:
+                        description: What the scheduler sets aside.
+                        nullable: true
+                        properties:
+                          cpu:
+                            description: Cores, such as `2` or `500m`.
+                            maximum: 999.0
+                            minimum: 1.0
+                            nullable: true
+                            pattern: >-
+                              ^([1-9][0-9]{0,5}m|[1-9][0-9]{0,2}([.][0-9]{1,3})?|0[.]([0-9]{0,2}[1-9]|[1-9]0))$
+                            x-kubernetes-int-or-string: true
+                          memory:
+                            description: Bytes, such as `2Gi`.
+                            maxLength: 32
+                            nullable: true
+                            type: string
+                            x-kubernetes-validations:
+                            - message: must be a positive size such as 512Ki, 2Mi or 50Gi
+                              rule: >-
+                                self.matches('^([1-9][0-9]{0,17}|0[.][0-9]{0,2}[1-9]|[1-9][0-9]{0,5}[.][0-9]{1,3})(Ki|Mi|Gi|Ti|k|M|G|T)?$')
+                        type: object
+                    type: object
+                  sync:
+                    description: >-
+                      Sync Jobs. Request 100m and 512Mi, with a limit of 4Gi. A Job runs as many
+                      workers as its limits allow.
+                    nullable: true
+                    properties:
+                      limits:
+                        description: The most that the container may use.
+                        nullable: true
+                        properties:
+                          cpu:
+                            description: Cores, such as `2` or `500m`.
+                            maximum: 999.0
+                            minimum: 1.0
+                            nullable: true
+                            pattern: >-
+                              ^([1-9][0-9]{0,5}m|[1-9][0-9]{0,2}([.][0-9]{1,3})?|0[.]([0-9]{0,2}[1-9]|[1-9]0))$
+                            x-kubernetes-int-or-string: true
+                          memory:
+                            description: Bytes, such as `2Gi`.
+                            maxLength: 32
+                            nullable: true
+                            type: string
+                            x-kubernetes-validations:
+                            - message: must be a positive size such as 512Ki, 2Mi or 50Gi
+                              rule: >-
+                                self.matches('^([1-9][0-9]{0,17}|0[.][0-9]{0,2}[1-9]|[1-9][0-9]{0,5}[.][0-9]{1,3})(Ki|Mi|Gi|Ti|k|M|G|T)?$')
+                        type: object
+                      requests:
+                        description: What the scheduler sets aside.
+                        nullable: true
+                        properties:
+                          cpu:
+                            description: Cores, such as `2` or `500m`.
+                            maximum: 999.0
+                            minimum: 1.0
+                            nullable: true
+                            pattern: >-
+                              ^([1-9][0-9]{0,5}m|[1-9][0-9]{0,2}([.][0-9]{1,3})?|0[.]([0-9]{0,2}[1-9]|[1-9]0))$
+                            x-kubernetes-int-or-string: true
+                          memory:
+                            description: Bytes, such as `2Gi`.
+                            maxLength: 32
+                            nullable: true
+                            type: string
+                            x-kubernetes-validations:
+                            - message: must be a positive size such as 512Ki, 2Mi or 50Gi
+                              rule: >-
+                                self.matches('^([1-9][0-9]{0,17}|0[.][0-9]{0,2}[1-9]|[1-9][0-9]{0,5}[.][0-9]{1,3})(Ki|Mi|Gi|Ti|k|M|G|T)?$')
+                        type: object
+                    type: object
+                  zoekt:
+                    description: |-
+                      Zoekt. Requests 50m and 128Mi, with no limit. It maps the indexes into memory, and a memory limit counts those
+                      pages too, so one below their size makes searches read from disk.
+                    nullable: true
+                    properties:
+                      limits:
+                        description: The most that the container may use.
+                        nullable: true
+                        properties:
+                          cpu:
+                            description: Cores, such as `2` or `500m`.
+                            maximum: 999.0
+                            minimum: 1.0
+                            nullable: true
+                            pattern: >-
+                              ^([1-9][0-9]{0,5}m|[1-9][0-9]{0,2}([.][0-9]{1,3})?|0[.]([0-9]{0,2}[1-9]|[1-9]0))$
+                            x-kubernetes-int-or-string: true
+                          memory:
+                            description: Bytes, such as `2Gi`.
+                            maxLength: 32
+                            nullable: true
+                            type: string
+                            x-kubernetes-validations:
+                            - message: must be a positive size such as 512Ki, 2Mi or 50Gi
+                              rule: >-
+                                self.matches('^([1-9][0-9]{0,17}|0[.][0-9]{0,2}[1-9]|[1-9][0-9]{0,5}[.][0-9]{1,3})(Ki|Mi|Gi|Ti|k|M|G|T)?$')
+                        type: object
+                      requests:
+                        description: What the scheduler sets aside.
+                        nullable: true
+                        properties:
+                          cpu:
+                            description: Cores, such as `2` or `500m`.
+                            maximum: 999.0
+                            minimum: 1.0
+                            nullable: true
+                            pattern: >-
+                              ^([1-9][0-9]{0,5}m|[1-9][0-9]{0,2}([.][0-9]{1,3})?|0[.]([0-9]{0,2}[1-9]|[1-9]0))$
+                            x-kubernetes-int-or-string: true
+                          memory:
+                            description: Bytes, such as `2Gi`.
+                            maxLength: 32
+                            nullable: true
+                            type: string
+                            x-kubernetes-validations:
+                            - message: must be a positive size such as 512Ki, 2Mi or 50Gi
+                              rule: >-
+                                self.matches('^([1-9][0-9]{0,17}|0[.][0-9]{0,2}[1-9]|[1-9][0-9]{0,5}[.][0-9]{1,3})(Ki|Mi|Gi|Ti|k|M|G|T)?$')
+                        type: object
+                    type: object
+                type: object
               server:
                 default: {}
                 description: How agents reach the MCP server.
                 properties:
-                  url:
+                  expose:
                     description: >-
-                      The MCP endpoint exactly as agents outside the cluster write it, such as
-                      `https://code.example.com/mcp`.
+                      Route `url`, the webhooks and the sign-in metadata to the server, and nothing
+                      else.
+                    nullable: true
+                    properties:
+                      annotations:
+                        additionalProperties:
+                          type: string
+                        description: Annotations of either, such as cert-manager's or external-dns's.
+                        type: object
+                      httpRoute:
+                        description: Make an HTTPRoute, named as the CodeIndex is. Needs the Gateway API.
+                        nullable: true
+                        properties:
+                          parentRefs:
+                            description: The Gateways to attach to.
+                            items:
+                              properties:
+                                name:
+                                  description: The Gateway's name.
+                                  type: string
+                                namespace:
+                                  description: Defaults to the CodeIndex's.
+                                  nullable: true
+                                  type: string
+                                sectionName:
+                                  description: One of its listeners, instead of all.
+                                  nullable: true
+                                  type: string
+                              required:
+                              - name
+                              type: object
+                            maxItems: 32
+                            minItems: 1
+                            type: array
+                          timeout:
+                            description: >-
+                              How long a request may take, for a Gateway whose own timeout is under the 20 s
+                              of `refresh_repo`.
+                            maxLength: 32
+                            nullable: true
+                            type: string
+                            x-kubernetes-validations:
+                            - message: must be a positive duration such as 30s, 5m or 1h30m
+                              rule: self.matches('^([1-9][0-9]{0,5}(ms|s|m|h))([0-9]{1,6}(ms|s|m|h)){0,3}$')
+                        required:
+                        - parentRefs
+                        type: object
+                      ingress:
+                        description: Make an Ingress, named as the CodeIndex is.
+                        nullable: true
+                        properties:
+                          className:
+                            description: Defaults to the cluster's default IngressClass.
+                            nullable: true
+                            type: string
+                          tlsSecretRef:
+                            description: >-
+                              The certificate. Leave it out if TLS ends before the ingress controller, or is
+                              set by annotations.
+                            nullable: true
+                            properties:
+                              name:
+                                maxLength: 253
+                                type: string
+                                x-kubernetes-validations:
+                                - message: must be the name of a Secret
+                                  rule: self.matches('^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$')
+                            required:
+                            - name
+                            type: object
+                        type: object
+                    type: object
+                    x-kubernetes-validations:
+                    - message: must set ingress or httpRoute, or both
+                      rule: has(self.ingress) || has(self.httpRoute)
+                  url:
+                    description: |-
+                      The MCP endpoint exactly as agents outside the cluster write it, such as `https://code.example.com/mcp`.
+                      Webhooks are served beside it: for `/code/mcp`, at `/code/hooks/<source>`.
                     maxLength: 2048
                     nullable: true
                     type: string
@@ -369,6 +1219,9 @@ spec:
                     - message: must be an http:// or https:// URL without a user, password, query or fragment
                       rule: self.matches('^https?://[^/@?# ]+(/[^?# ]*)?$')
                 type: object
+                x-kubernetes-validations:
+                - message: expose needs url
+                  rule: "!has(self.expose) || has(self.url)"
               sources:
                 description: The Git hosts to mirror.
                 items:
@@ -803,6 +1656,13 @@ spec:
                   size: 20Gi
                 description: The volume that holds mirrors and indexes.
                 properties:
+                  className:
+                    description: >-
+                      The claim's StorageClass, instead of the cluster's default. It cannot be
+                      changed later.
+                    maxLength: 253
+                    nullable: true
+                    type: string
                   retain:
                     default: true
                     description: >-
@@ -811,7 +1671,7 @@ spec:
                     type: boolean
                   size:
                     default: 20Gi
-                    description: Size of the claim.
+                    description: Size of the claim. It can grow if its StorageClass allows that.
                     maxLength: 32
                     type: string
                     x-kubernetes-validations:
@@ -819,6 +1679,11 @@ spec:
                       rule: >-
                         self.matches('^([1-9][0-9]{0,17}|0[.][0-9]{0,2}[1-9]|[1-9][0-9]{0,5}[.][0-9]{1,3})(Ki|Mi|Gi|Ti|k|M|G|T)?$')
                 type: object
+                x-kubernetes-validations:
+                - message: "className cannot change: delete the CodeIndex and its claim, and apply it anew"
+                  rule: >-
+                    has(self.className) == has(oldSelf.className) && (!has(self.className) ||
+                    self.className == oldSelf.className)
               suspend:
                 description: Start no more syncs. What is indexed keeps being served.
                 type: boolean

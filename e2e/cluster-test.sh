@@ -6,7 +6,8 @@
 #
 # To use a disposable cluster of your own, such as kind's, set all three of:
 #   CODEINDEX_TEST_KUBECONFIG   its kubeconfig
-#   CODEINDEX_TEST_IMAGE        NAME:TAG of an image from the Dockerfile, which its nodes have or can pull
+#   CODEINDEX_TEST_IMAGE        NAME:TAG of an image from the Dockerfile, which its nodes have or can pull, also
+#                               as NAME:TAG-next
 #   CODEINDEX_TEST_HOST_IP      an address of this machine that its pods can reach, for Gitea
 set -euo pipefail
 cd "$(dirname "$0")/.."
@@ -18,7 +19,7 @@ if [[ ! -v CODEINDEX_TEST_KUBECONFIG ]] && ((EUID != 0)); then
 fi
 
 # The test bed has no network, so everything is fetched and built first.
-scripts/tools.sh zoekt ctags gitea sshd kubernetes kstatus prometheus mcp_python
+scripts/tools.sh zoekt ctags nss_wrapper gitea sshd kubernetes kstatus lua gateway_api prometheus mcp_python
 cargo fetch --locked --quiet
 PATH=$(scripts/tools.sh --bin):$PATH
 if [[ ${1:-} == -- ]]; then
@@ -43,6 +44,7 @@ chmod 755 "$rootfs"
 image/rootfs.sh "$rootfs" "$CODEINDEX_BIN"
 e2e/cluster.sh up
 TESTBED_IMAGE_USER=65532:65532 e2e/cluster.sh image $image "$rootfs" /usr/local/bin/codeindex
+e2e/cluster.sh run ctr --namespace k8s.io images tag $image $image-next >/dev/null
 # shellcheck disable=SC2016 # KUBECONFIG is set inside
 e2e/cluster.sh run bash -c 'CODEINDEX_TEST_KUBECONFIG=$KUBECONFIG exec "$@"' - \
   env CODEINDEX_TEST_IMAGE=$image CODEINDEX_TEST_HOST_IP=10.244.0.1 "${command[@]}"

@@ -9,7 +9,7 @@ umask 022
 (($# == 2)) || { echo "usage: rootfs.sh FOLDER CODEINDEX_BINARY" >&2; exit 2; }
 ROOT=$1
 # Git runs its SSH command through `sh`.
-PROGRAMS=(zoekt-webserver universal-ctags ssh sh)
+PROGRAMS=(zoekt-webserver universal-ctags sh)
 GIT_HELPERS=(git-remote-http)
 CA_BUNDLE=/etc/ssl/certs/ca-certificates.crt
 sources=(/usr/sbin/update-ca-certificates) # files whose Debian packages the image draws on
@@ -52,6 +52,12 @@ for program in "${PROGRAMS[@]}"; do
 done
 ln -sf ../local/bin/sh "$ROOT/usr/bin/sh"
 
+file=$(find_program ssh)
+add_program "$file" /usr/bin/ssh
+file=$(find_program libnss_wrapper.so)
+add_program "$file" /usr/local/lib/libnss_wrapper.so
+install -m 755 "$(dirname "$0")/ssh.sh" "$ROOT/usr/local/bin/ssh"
+
 file=$(find_program git)
 helpers=$(git --exec-path)
 add_program "$file" /usr/bin/git
@@ -60,7 +66,6 @@ ln -sf git-remote-http "$ROOT$helpers/git-remote-https"
 mkdir -p "$ROOT/usr/share/git-core/templates"
 
 copy "$CA_BUNDLE" "$CA_BUNDLE" 644
-# SSH refuses to run for a user without an entry.
 echo 'codeindex:x:65532:65532::/tmp:/bin/sh' >"$ROOT/etc/passwd"
 echo 'codeindex:x:65532:' >"$ROOT/etc/group"
 chmod 1777 "$ROOT/tmp"

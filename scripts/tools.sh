@@ -28,6 +28,13 @@ tool_shellcheck() { conda shellcheck=0.11.0 && link shellcheck; }
 tool_gitea() { conda gitea=1.25.5 && link gitea; }
 tool_kubernetes() { conda kubernetes-client=1.34.3 kubernetes-helm=4.2.0 jq=1.8.2 && link kubectl helm jq; }
 tool_kstatus() { go_install -C "$(dirname "$0")/../e2e/kstatus" .; }
+tool_lua() { conda lua=5.1.5 && link lua; }
+tool_tilt() { conda tilt=0.36.3 && link tilt; }
+tool_gateway_api() {
+  local module=sigs.k8s.io/gateway-api@v1.4.0
+  have_go && (cd / && go mod download $module)
+  install "$(go env GOMODCACHE)/$module/config/crd/standard/gateway.networking.k8s.io_httproutes.yaml" "$BIN/httproutes.yaml"
+}
 tool_mcp_node() {
   conda nodejs=26.8.2 && link node
   "$PREFIX/bin/npm" install --silent --global --prefix "$PREFIX" \
@@ -52,6 +59,7 @@ tool_chromium() {
   apt-get install --quiet --yes --no-install-recommends chromium-driver fonts-dejavu-core >&2
 }
 tool_sshd() { conda openssh=10.5p1 nss_wrapper=1.1.16 && link sshd ssh-keygen; }
+tool_nss_wrapper() { conda nss_wrapper=1.1.16 && ln -sf "$PREFIX/lib/libnss_wrapper.so" "$BIN/"; }
 tool_keycloak() {
   local version=26.7.3
   conda openjdk=25.0.2 maven=3.9.16
@@ -73,8 +81,10 @@ conda() {
 
 pip_install() { conda python=3.13 pip && "$PREFIX/bin/python" -m pip install --quiet --root-user-action ignore "$@" >&2; }
 
+have_go() { command -v go >/dev/null || (PREFIX=$CACHE/go && conda go-nocgo=1.26 && link go gofmt); }
+
 go_install() {
-  command -v go >/dev/null || (PREFIX=$CACHE/go && conda go-nocgo=1.26 && link go gofmt)
+  have_go
   CGO_ENABLED=0 GOBIN=$BIN go install "$@"
 }
 

@@ -14,13 +14,16 @@ use crate::{metrics, programs, signals, status};
 #[derive(clap::Args)]
 pub struct OperatorFlags {
     /// The image of search pods and sync Jobs.
-    #[arg(long)]
+    #[arg(long, env = "CODEINDEX_IMAGE")]
     image: String,
     #[arg(long, default_value = "IfNotPresent", value_parser = ["Always", "IfNotPresent", "Never"])]
     image_pull_policy: String,
-    /// Reconcile this namespace only.
+    /// A Secret to pull the image with, in each index's namespace. May be repeated.
+    #[arg(long, value_name = "NAME")]
+    image_pull_secret: Vec<String>,
+    /// Reconcile this namespace, instead of all. May be repeated.
     #[arg(long)]
-    namespace: Option<String>,
+    namespace: Vec<String>,
     #[command(flatten)]
     metrics: metrics::Flags,
 }
@@ -53,8 +56,15 @@ pub struct ServeFlags {
     metrics: metrics::Flags,
 }
 
-pub async fn operator(OperatorFlags { image, image_pull_policy, namespace, metrics }: OperatorFlags) -> Result<()> {
-    Ok(codeindex_operator::run(Options { image, image_pull_policy, namespace }, &metrics.for_operator().await?).await?)
+pub async fn operator(flags: OperatorFlags) -> Result<()> {
+    let options = Options {
+        image: flags.image,
+        image_pull_policy: flags.image_pull_policy,
+        image_pull_secrets: flags.image_pull_secret,
+        namespaces: flags.namespace.into_iter().collect(),
+        ..Options::default()
+    };
+    Ok(codeindex_operator::run(options, &flags.metrics.for_operator().await?).await?)
 }
 
 pub async fn serve(flags: ServeFlags) -> Result<()> {

@@ -20,7 +20,7 @@ pub use problems::Problem;
 pub use reference::reference_markdown;
 pub use report::{Counts, InboxReport, PassReport, ProgressReport, Report};
 pub use schedule::{Demand, History, Next, Run, RunEnd, next_sync};
-pub use schema::crd_yaml;
+pub use schema::{crd_yaml, drop_nulls};
 pub use secrets::{SecretError, Secrets};
 pub use selection::{LeftOut, RepoFacts, Selection, glob};
 pub use spec::*;

@@ -45,6 +45,8 @@ impl CodeIndex {
         if spec.files.max_size.bytes() > Files::LARGEST_MAX_SIZE {
             problems.push(Problem::new("spec.files.maxSize", "must be at most 64Mi"));
         }
+        let bad_url = spec.server.url.as_ref().and_then(|url| url::Url::parse(url.as_str()).err());
+        problems.extend(bad_url.map(|error| Problem::new("spec.server.url", error)));
         if spec.max_stale <= spec.interval {
             problems.push(Problem::new("spec.maxStale", "must be longer than interval"));
         }

@@ -1,7 +1,10 @@
 //! The CRD and its CEL rules, which also run here, so that files are refused with the API server's messages.
 
 use kube::{CustomResourceExt, core::cel::Validator};
-use schemars::{Schema, json_schema};
+use schemars::{
+    JsonSchema, Schema, SchemaGenerator, json_schema,
+    transform::{RecursiveTransform, Transform},
+};
 use serde_json::{Value, json};
 
 use crate::{CodeIndex, Problem};
@@ -21,6 +24,21 @@ pub(crate) fn unique_names() -> Value {
 pub(crate) fn text(max_length: usize, pattern: &str, message: &str) -> Schema {
     let matches = rule(&format!("self.matches('{pattern}')"), message);
     json_schema!({"type": "string", "maxLength": max_length, "x-kubernetes-validations": [matches]})
+}
+
+/// The schema of one of Kubernetes' own types, without the pages of text that it has there.
+pub(crate) fn embedded<T: JsonSchema>(generator: &mut SchemaGenerator) -> Schema {
+    let mut schema = T::json_schema(generator);
+    let mut trim = RecursiveTransform(|schema: &mut Schema| {
+        schema.remove("description");
+        // Before 1.34 the API server ignores the format, and would store a number that does not decode.
+        if schema.get("format").is_some_and(|format| format == "int32") {
+            schema.insert("minimum".to_owned(), i32::MIN.into());
+            schema.insert("maximum".to_owned(), i32::MAX.into());
+        }
+    });
+    trim.transform(&mut schema);
+    schema
 }
 
 pub(crate) fn crd_with_every_default() -> Value {
@@ -72,7 +90,7 @@ pub(crate) fn violations(index: &CodeIndex) -> Vec<Problem> {
 }
 
 /// To CEL's `has`, as to the API server, a null is an absent field.
-pub(crate) fn drop_nulls(value: &mut Value) {
+pub fn drop_nulls(value: &mut Value) {
     match value {
         Value::Object(fields) => {
             fields.retain(|_, field| !field.is_null());
@@ -121,6 +139,17 @@ mod tests {
             let found = violations(&example(&format!("{sources}\naccess: {{}}")));
             assert!(matches!(&found[..], [one] if one.to_string().starts_with(expected)), "{sources}: {found:?}");
         }
+    }
+
+    #[test]
+    fn exposure_needs_an_address_and_a_way() {
+        let found = |server| {
+            let spec = format!("sources: [{{name: a, github: {{}}}}]\naccess: {{}}\nserver: {server}");
+            violations(&example(&spec)).iter().map(Problem::to_string).collect::<Vec<_>>()
+        };
+        assert_eq!(found("{expose: {ingress: {}}}"), ["spec.server: expose needs url"]);
+        let wayless = found("{url: 'https://a.example/mcp', expose: {}}");
+        assert_eq!(wayless, ["spec.server.expose: must set ingress or httpRoute, or both"]);
     }
 
     #[test]

@@ -43,6 +43,9 @@ use tokio::{
 };
 use tokio_util::{sync::CancellationToken, task::AbortOnDropHandle};
 
+/// How long answers say `Connection: close` before idle connections are cut. Cutting one that is in steady use would
+/// lose the request that is on its way. On loopback, no other server is taking over.
+const NOTICE: Duration = Duration::from_secs(2);
 /// How long calls in flight get to finish. A pod is killed after 30 s.
 const DRAIN: Duration = Duration::from_secs(20);
 
@@ -129,7 +132,13 @@ pub async fn serve(wiring: Wiring) -> Result<(), ServeError> {
             return Ok(());
         };
         let listener = listener.tap_io(|stream| drop(stream.set_nodelay(true)));
-        axum::serve(listener, web::routes(server)).with_graceful_shutdown(shutdown.clone().cancelled_owned()).await
+        let notice = if server.address.ip().is_loopback() { Duration::ZERO } else { NOTICE };
+        let stopping = shutdown.clone();
+        let stop = async move {
+            stopping.cancelled().await;
+            tokio::time::sleep(notice).await;
+        };
+        axum::serve(listener, web::routes(server)).with_graceful_shutdown(stop).await
     };
     let drained = async {
         shutdown.cancelled().await;

@@ -9,6 +9,7 @@ use serde_json::{Map, Value, json};
 use crate::{
     Error,
     children::{Kind, MANAGER},
+    is_not_found,
     plan::Step,
     report::Notice,
 };
@@ -57,7 +58,12 @@ async fn take(client: &Client, namespace: &str, step: &Step) -> Result<(), Error
             tracing::info!(namespace, "applying {}", child.id);
             let (api, params) = (child.id.kind.api(client, namespace), PatchParams::apply(MANAGER).force());
             let applied = api.patch_metadata(&child.id.name, &params, &Patch::Apply(&child.object)).await;
-            applied.map(drop).map_err(Error::during(format!("apply {}", child.id)))
+            match applied {
+                Err(error) if child.id.kind == Kind::HTTPRoute && is_not_found(&error) => {
+                    Err(Error::NoGatewayApi(child.id.name.clone()))
+                }
+                applied => applied.map(drop).map_err(Error::during(format!("apply {}", child.id))),
+            }
         }
         Step::Delete(id) | Step::Stop(id) => {
             tracing::info!(namespace, "deleting {id}");

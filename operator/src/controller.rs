@@ -6,7 +6,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-use futures::{Stream, StreamExt};
+use futures::{Stream, StreamExt, future::try_join_all};
 use jiff::Timestamp;
 use kube::{
     Api, Client, ResourceExt,
@@ -23,6 +23,7 @@ use crate::{
     Error, Options,
     apply::apply,
     children::{Cell, INDEX_LABEL, Kind, MANAGED_BY_LABEL, MANAGER},
+    is_not_found,
     metrics::Metrics,
     observe::{self, observe},
     plan::plan,
@@ -34,6 +35,7 @@ const CONCURRENT_RECONCILES: u16 = 8;
 /// Catches a deletion that fell into a gap between two watches. It only reads.
 const RESYNC: Duration = Duration::from_secs(300);
 const RETRY: Duration = Duration::from_secs(5);
+const OPENSHIFT_SECURITY: &str = "security.openshift.io";
 
 /// Only metadata is watched and kept, so no spec, however large or malformed, can weigh on the others.
 type Trigger = PartialObjectMeta<DynamicObject>;
@@ -45,11 +47,21 @@ struct Context {
 }
 
 /// Reconciles until SIGTERM or SIGINT.
-pub async fn run(options: Options, registry: &prometheus::Registry) -> Result<(), Error> {
+pub async fn run(mut options: Options, registry: &prometheus::Registry) -> Result<(), Error> {
     let metrics = Metrics::register(registry)?;
     let client = Client::try_default().await.map_err(Error::Connect)?;
-    let namespace = options.namespace.as_deref();
-    let indexes = scoped(&client, namespace, &observe::index_resource());
+    let apis = client.list_api_groups().await.map_err(Error::during("list the cluster's APIs"))?;
+    options.ids_are_assigned |= apis.groups.iter().any(|group| group.name == OPENSHIFT_SECURITY);
+    let context = Arc::new(Context { client, options, metrics });
+    let named = &context.options.namespaces;
+    let scopes = named.iter().map(|name| Some(name.as_str())).chain(named.is_empty().then_some(None));
+    try_join_all(scopes.map(|namespace| control(namespace, Arc::clone(&context)))).await.map(drop)
+}
+
+/// Reconciles one namespace, or all. A Role allows no watch that spans several.
+async fn control(namespace: Option<&str>, context: Arc<Context>) -> Result<(), Error> {
+    let Context { client, options, metrics } = &*context;
+    let indexes = scoped(client, namespace, &observe::index_resource());
     let first = indexes.list(&ListParams::default().limit(1)).await;
     first.map_err(Error::during("list CodeIndexes (is the CRD installed?)"))?;
 
@@ -62,13 +74,13 @@ pub async fn run(options: Options, registry: &prometheus::Registry) -> Result<()
         index.metadata.managed_fields = None;
         index.metadata.annotations = None;
     });
-    let child_changes = Kind::ALL.map(|kind| changes_of(scoped(&client, namespace, &kind.resource())).boxed());
+    let child_changes = Kind::ALL.map(|kind| changes_of(scoped(client, namespace, &kind.resource())).boxed());
     tracing::info!(namespace, image = options.image, "reconciling");
     Controller::for_stream_with(changes.reflect(writer).applied_objects(), store, observe::index_resource())
         .reconcile_on(futures::stream::select_all(child_changes))
         .with_config(Config::default().concurrency(CONCURRENT_RECONCILES))
         .shutdown_on_signal()
-        .run(counted_reconcile, |_, _, _| Action::requeue(RETRY), Arc::new(Context { client, options, metrics }))
+        .run(counted_reconcile, |_, _, _| Action::requeue(RETRY), Arc::clone(&context))
         .for_each(|outcome| async {
             match outcome {
                 // Children outlive their CodeIndex for a moment, and a retained claim for good.
@@ -94,7 +106,13 @@ fn scoped(client: &Client, namespace: Option<&str>, kind: &ApiResource) -> Api<T
 fn changes_of(children: Api<Trigger>) -> impl Stream<Item = ObjectRef<Trigger>> {
     let ours = watcher::Config::default().labels(&format!("{MANAGED_BY_LABEL}={MANAGER}"));
     watcher(children, ours).default_backoff().touched_objects().filter_map(|change| {
-        let child = change.inspect_err(|error| tracing::warn!("cannot watch children: {error}")).ok();
+        let child = change
+            .inspect_err(|error| match error {
+                // The cluster has no Gateway API. The watch keeps trying, and so finds one that is installed later.
+                watcher::Error::InitialListFailed(cause) if is_not_found(cause) => {}
+                _ => tracing::warn!("cannot watch children: {error}"),
+            })
+            .ok();
         ready(child.and_then(|child| {
             let index = ObjectRef::new_with(child.labels().get(INDEX_LABEL)?, observe::index_resource());
             Some(index.within(&child.namespace()?))

@@ -34,7 +34,13 @@ pub fn index() -> CodeIndex {
 }
 
 pub fn options() -> Options {
-    Options { image: "codeindex:1".into(), image_pull_policy: "IfNotPresent".into(), namespace: None }
+    Options {
+        image: "codeindex:1".into(),
+        image_pull_policy: "IfNotPresent".into(),
+        image_pull_secrets: Vec::new(),
+        namespaces: Default::default(),
+        ids_are_assigned: false,
+    }
 }
 
 pub fn typed<T: serde::de::DeserializeOwned>(object: Value) -> T {
@@ -112,6 +118,7 @@ impl World {
                 self.seen.manifests.retain(|name| *name != id.name);
                 "delete manifest".to_owned()
             }
+            Step::Delete(id) if self.seen.named.remove(&id).is_some() => format!("delete {:?}", id.kind),
             Step::Delete(id) | Step::Stop(id) => {
                 self.seen.jobs.retain(|job| job.name_any() != id.name);
                 format!("delete {}", id.name)

@@ -23,16 +23,22 @@ mod report;
 mod runs;
 mod status;
 
+use std::collections::BTreeSet;
+
 pub use controller::run;
 
 /// How the operator was installed.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Default)]
 pub struct Options {
     /// The image of search pods and sync Jobs.
     pub image: String,
     pub image_pull_policy: String,
-    /// The one namespace to reconcile, instead of all.
-    pub namespace: Option<String>,
+    /// Names of Secrets, looked for in each index's namespace.
+    pub image_pull_secrets: Vec<String>,
+    /// The namespaces to reconcile. None means all.
+    pub namespaces: BTreeSet<String>,
+    /// The cluster gives each pod its user and group, and refuses any other. [`run`] sets this on OpenShift.
+    pub ids_are_assigned: bool,
 }
 
 /// A request to the API server that failed.
@@ -42,6 +48,8 @@ pub enum Error {
     Connect(kube::Error),
     #[error("cannot {action}: {}", explain(.cause))]
     Request { action: String, cause: kube::Error },
+    #[error("cannot apply HTTPRoute {0}: the cluster does not have the Gateway API's CRDs")]
+    NoGatewayApi(String),
     #[error("CodeIndex {name} {problem}")]
     UnusableIndex { name: String, problem: String },
     #[error("cannot register the metrics: {0}")]
@@ -53,6 +61,10 @@ impl Error {
     fn during(action: impl Into<String>) -> impl FnOnce(kube::Error) -> Self {
         |cause| Self::Request { action: action.into(), cause }
     }
+}
+
+fn is_not_found(error: &kube::Error) -> bool {
+    matches!(error, kube::Error::Api(status) if status.is_not_found())
 }
 
 /// The API server's own sentence, without the dump of its whole answer that kube appends.

@@ -6,7 +6,7 @@ use kube::{ResourceExt, api::DynamicObject};
 use serde_json::{Value, json};
 
 use crate::{
-    children::{Cell, Child, Id, Kind, SYNC},
+    children::{Cell, Child, Id, Kind, SYNC, route_refusals},
     observe::Observed,
     pods::{self, Server},
     runs::{POD_EXPECTED_WITHIN, State, SyncRun},
@@ -61,11 +61,15 @@ pub fn plan(cell: &Cell<'_>, status: &CodeIndexStatus, seen: &Observed, now: Tim
     let mut planner = Planner { cell, seen, now, plan: Plan::default() };
     planner.plan.findings.cell = CellStatus { name: cell.name.clone(), ..remembered.unwrap_or_default() };
 
-    let strangers = seen.named.iter().filter(|(_, object)| !cell.may_manage(&object.metadata));
+    let strangers = seen
+        .named
+        .iter()
+        .filter(|(id, object)| !Kind::OPTIONAL.contains(&id.kind) && !cell.may_manage(&object.metadata));
     planner.plan.findings.strangers = strangers.map(|(id, _)| id.clone()).collect();
     if planner.plan.findings.strangers.is_empty() {
         planner.lasting_children();
         planner.syncs();
+        planner.network_children();
     } else {
         // Children refer to each other by name, so the rest would mount, bind or write to the stranger's.
         planner.plan.wake_at = Some(now + STRANGER_RECHECK);
@@ -100,8 +104,7 @@ impl<'a> Planner<'a> {
     fn lasting_children(&mut self) {
         let cell = self.cell;
         let held = self.live(Kind::PersistentVolumeClaim).map_or(&Value::Null, |claim| &claim.data["spec"]);
-        let cannot_shrink = |size| Problem::new("spec.storage.size", format!("the claim has {size} and cannot shrink"));
-        self.plan.findings.warnings.extend(cell.oversize(held).map(cannot_shrink));
+        self.plan.findings.warnings.extend(cell.claim_warnings(held));
         for child in [cell.claim(held), cell.manifest(), cell.service()].into_iter().chain(cell.rights()) {
             self.want(child);
         }
@@ -120,6 +123,29 @@ impl<'a> Planner<'a> {
         } else {
             self.live(Kind::Deployment).and_then(replica_failure)
         };
+    }
+
+    /// Nothing refers to these, so a stranger's holds back only its namesake.
+    fn network_children(&mut self) {
+        let mut wanted = self.cell.network_children();
+        for kind in Kind::OPTIONAL {
+            let child = wanted.extract_if(.., |child| child.id.kind == kind).next();
+            match (child, self.live(kind).map(|live| &live.metadata)) {
+                (Some(child), Some(live)) if !self.cell.may_manage(live) => {
+                    self.plan.findings.strangers.push(child.id);
+                    let recheck = self.now + STRANGER_RECHECK;
+                    self.plan.wake_at = Some(self.plan.wake_at.map_or(recheck, |time| time.min(recheck)));
+                }
+                (Some(child), _) => self.want(child),
+                (None, Some(live)) if self.cell.owns(live) && live.deletion_timestamp.is_none() => {
+                    self.plan.steps.push(Step::Delete(self.cell.id(kind)));
+                }
+                (None, _) => {}
+            }
+        }
+        let route = self.live(Kind::HTTPRoute).filter(|route| self.cell.owns(&route.metadata));
+        let refusals = route.into_iter().flat_map(|route| route_refusals(&route.data));
+        self.plan.findings.warnings.extend(refusals.map(|why| Problem::new("spec.server.expose.httpRoute", why)));
     }
 
     fn drop_old_reports(&mut self, reports: &Value) {
@@ -188,8 +214,9 @@ impl<'a> Planner<'a> {
         let next = next_sync(self.cell.index, active.map(|run| &run.demand), &findings.cell.history, pushes, self.now);
         match (active, next) {
             (Some(active @ SyncRun { state: State::Active { stuck }, .. }), next) => {
-                let awaits_old_image = stuck.is_some() && active.image() != Some(&self.cell.options.image);
-                if next == Next::Stop || awaits_old_image {
+                // The operator's new image or pull secret may be just what a stuck Job lacks.
+                let is_outdated = || !self.cell.job(active.number, active.run).is_revision_of(&active.job.metadata);
+                if next == Next::Stop || (stuck.is_some() && is_outdated()) {
                     steps.push(Step::Stop(Id::new(Kind::Job, active.job.name_any())));
                 }
                 findings.syncing = Some(Syncing { run: active.run, stuck: stuck.clone() });

@@ -33,10 +33,6 @@ impl<'a> SyncRun<'a> {
             |pod: &&Pod| pod.owner_references().iter().any(|owner| Some(&owner.uid) == job.metadata.uid.as_ref());
         Some(Self { job, number, run, demand, state: state(job, pods.iter().find(is_ours), now) })
     }
-
-    pub fn image(&self) -> Option<&str> {
-        self.job.spec.as_ref()?.template.spec.as_ref()?.containers.first()?.image.as_deref()
-    }
 }
 
 fn state(job: &Job, pod: Option<&Pod>, now: Timestamp) -> State {

@@ -12,7 +12,10 @@ spec:
     matchLabels: {{- include "codeindex.selector" . | nindent 6 }}
   template:
     metadata:
-      labels: {{- include "codeindex.labels" . | nindent 8 }}
+      labels: {{- merge (include "codeindex.labels" . | fromYaml) .Values.podLabels | toYaml | nindent 8 }}
+      {{- with .Values.podAnnotations }}
+      annotations: {{- toYaml . | nindent 8 }}
+      {{- end }}
     spec:
       serviceAccountName: {{ include "codeindex.name" . }}
       enableServiceLinks: false
@@ -25,20 +28,28 @@ spec:
           imagePullPolicy: {{ .Values.image.pullPolicy }}
           args:
             - operator
-            - {{ printf "--image=%s" (include "codeindex.image" .) | quote }}
+            - --metrics=0.0.0.0:9090
             - --image-pull-policy={{ .Values.image.pullPolicy }}
-            {{- with .Values.watchNamespace }}
+            {{- range .Values.imagePullSecrets }}
+            - {{ printf "--image-pull-secret=%s" .name | quote }}
+            {{- end }}
+            {{- range .Values.watchNamespaces }}
             - {{ printf "--namespace=%s" . | quote }}
             {{- end }}
+          env:
+            # For search pods and sync Jobs.
+            - name: CODEINDEX_IMAGE
+              value: {{ include "codeindex.image" . | quote }}
+          ports:
+            - {name: metrics, containerPort: 9090, protocol: TCP}
           terminationMessagePolicy: FallbackToLogsOnError
           resources: {{- toYaml .Values.resources | nindent 12 }}
           securityContext:
             allowPrivilegeEscalation: false
             readOnlyRootFilesystem: true
             capabilities: {drop: [ALL]}
-      {{- with .Values.nodeSelector }}
-      nodeSelector: {{- toYaml . | nindent 8 }}
+      {{- range $field := list "imagePullSecrets" "nodeSelector" "tolerations" "affinity" "priorityClassName" }}
+      {{- with get $.Values $field }}
+      {{- dict $field . | toYaml | nindent 6 }}
       {{- end }}
-      {{- with .Values.tolerations }}
-      tolerations: {{- toYaml . | nindent 8 }}
       {{- end }}

@@ -37,8 +37,8 @@ metadata:
   labels: {{- merge dict .labels $labels | toYaml | nindent 4 }}
 spec:
   namespaceSelector:
-    {{- with $.Values.watchNamespace }}
-    matchNames: [{{ quote . }}]
+    {{- with $.Values.watchNamespaces }}
+    matchNames: {{ toJson . }}
     {{- else }}
     any: true
     {{- end }}

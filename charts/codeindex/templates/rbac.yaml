@@ -1,21 +1,23 @@
 {{- $name := include "codeindex.name" . }}
-{{- $kind := empty .Values.watchNamespace | ternary "ClusterRole" "Role" -}}
+{{- $labels := include "codeindex.labels" . }}
+{{- $kind := empty .Values.watchNamespaces | ternary "ClusterRole" "Role" -}}
 apiVersion: v1
 kind: ServiceAccount
 metadata:
   name: {{ $name }}
   namespace: {{ .Release.Namespace | quote }}
-  labels: {{- include "codeindex.labels" . | nindent 4 }}
+  labels: {{- $labels | nindent 4 }}
+{{- range $namespace := .Values.watchNamespaces | default (list "") }}
 ---
 # Nothing on Secrets, and no way into a pod. Server-side apply needs both `create` and `patch`.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: {{ $kind }}
 metadata:
   name: {{ $name }}
-  {{- with .Values.watchNamespace }}
+  {{- with $namespace }}
   namespace: {{ quote . }}
   {{- end }}
-  labels: {{- include "codeindex.labels" . | nindent 4 }}
+  labels: {{- $labels | nindent 4 }}
 rules:
   - apiGroups: [codeindex.dev]
     resources: [codeindexes]
@@ -23,6 +25,7 @@ rules:
   - apiGroups: [codeindex.dev]
     resources: [codeindexes/status]
     verbs: [patch]
+  # No `delete` on claims: the operator cannot destroy an index's data.
   - apiGroups: [""]
     resources: [persistentvolumeclaims, serviceaccounts, services]
     verbs: [get, list, watch, create, patch]
@@ -38,6 +41,12 @@ rules:
   - apiGroups: [batch]
     resources: [jobs]
     verbs: [list, watch, create, patch, delete]
+  - apiGroups: [networking.k8s.io]
+    resources: [ingresses, networkpolicies]
+    verbs: [get, list, watch, create, patch, delete]
+  - apiGroups: [gateway.networking.k8s.io]
+    resources: [httproutes]
+    verbs: [get, list, watch, create, patch, delete]
   # Without `escalate` and `bind`, the operator can hand on only rights that it holds itself.
   - apiGroups: [rbac.authorization.k8s.io]
     resources: [roles, rolebindings]
@@ -50,10 +59,28 @@ apiVersion: rbac.authorization.k8s.io/v1
 kind: {{ $kind }}Binding
 metadata:
   name: {{ $name }}
-  {{- with .Values.watchNamespace }}
+  {{- with $namespace }}
   namespace: {{ quote . }}
   {{- end }}
-  labels: {{- include "codeindex.labels" . | nindent 4 }}
+  labels: {{- $labels | nindent 4 }}
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: {{ $kind }}, name: {{ $name }}}
 subjects:
-  - {kind: ServiceAccount, name: {{ $name }}, namespace: {{ .Release.Namespace | quote }}}
+  - {kind: ServiceAccount, name: {{ $name }}, namespace: {{ $.Release.Namespace | quote }}}
+{{- end }}
+{{- if empty .Values.watchNamespaces }}
+{{- $reading := list "get" "list" "watch" }}
+{{- range $role, $verbs := dict "view" $reading "edit" (concat $reading (list "create" "update" "patch" "delete")) }}
+---
+# Extends the cluster's own role `{{ $role }}` to CodeIndexes.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: {{ $name }}-{{ $role }}
+  labels: {{- $labels | nindent 4 }}
+    rbac.authorization.k8s.io/aggregate-to-{{ $role }}: "true"
+rules:
+  - apiGroups: [codeindex.dev]
+    resources: [codeindexes]
+    verbs: [{{ join ", " $verbs }}]
+{{- end }}
+{{- end }}

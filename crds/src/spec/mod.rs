@@ -1,6 +1,8 @@
 //! The spec. Field comments become `kubectl explain` text, so they are written for users.
 
 mod access;
+mod network;
+mod pods;
 mod source;
 mod values;
 
@@ -9,6 +11,8 @@ use std::collections::BTreeSet;
 pub use access::*;
 use aws_lc_rs::digest;
 use kube::CustomResource;
+pub use network::*;
+pub use pods::*;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 pub use source::*;
@@ -71,6 +75,20 @@ pub struct CodeIndexSpec {
     pub server: Server,
     #[serde(default)]
     pub storage: Storage,
+    /// The image of this index's pods, instead of the operator's own: for trying an upgrade on one index.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(length(min = 1, max = 1024))]
+    pub image: Option<String>,
+    /// Secrets to pull the image with, besides those that the operator was given.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[schemars(length(max = 16))]
+    pub image_pull_secrets: Vec<SecretRef>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub resources: Option<Resources>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub pods: Option<Pods>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub network_policy: Option<NetworkPolicy>,
 }
 
 fn default_interval() -> Span {
@@ -127,28 +145,27 @@ impl Default for Limits {
     }
 }
 
-/// How agents reach the MCP server.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[serde(rename_all = "camelCase")]
-pub struct Server {
-    /// The MCP endpoint exactly as agents outside the cluster write it, such as `https://code.example.com/mcp`.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub url: Option<HttpUrl>,
-}
-
 /// The volume that holds mirrors and indexes.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", default)]
+#[schemars(extend("x-kubernetes-validations" = [rule(
+    "has(self.className) == has(oldSelf.className) && (!has(self.className) || self.className == oldSelf.className)",
+    "className cannot change: delete the CodeIndex and its claim, and apply it anew",
+)]))]
 pub struct Storage {
-    /// Size of the claim.
+    /// Size of the claim. It can grow if its StorageClass allows that.
     pub size: Size,
+    /// The claim's StorageClass, instead of the cluster's default. It cannot be changed later.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(length(max = 253))]
+    pub class_name: Option<String>,
     /// Keep the claim when the CodeIndex is deleted, for a new one of the same name to adopt.
     pub retain: bool,
 }
 
 impl Default for Storage {
     fn default() -> Self {
-        Self { size: Size::from_bytes(20 << 30), retain: true }
+        Self { size: Size::from_bytes(20 << 30), class_name: None, retain: true }
     }
 }
 

@@ -2,6 +2,7 @@
 
 use std::{borrow::Cow, fmt, sync::LazyLock, time::Duration};
 
+use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
 use regex::Regex;
 use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::{Deserialize, Serialize};
@@ -180,9 +181,63 @@ impl From<Size> for String {
     }
 }
 
+/// A number of cores, written as `2`, `"0.5"` or `500m`. It prints as the API server would store it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(try_from = "IntOrString", into = "String")]
+pub struct Cpu(u32);
+
+const CPU_PATTERN: &str = "^([1-9][0-9]{0,5}m|[1-9][0-9]{0,2}([.][0-9]{1,3})?|0[.]([0-9]{0,2}[1-9]|[1-9]0))$";
+const CPU_MESSAGE: &str = "must be a positive number of cores such as 2 or 500m";
+schema!(Cpu, json_schema!({"x-kubernetes-int-or-string": true, "pattern": CPU_PATTERN, "minimum": 1, "maximum": 999}));
+
+impl Cpu {
+    pub const fn from_millis(millis: u32) -> Self {
+        Self(millis)
+    }
+
+    pub fn millis(self) -> u32 {
+        self.0
+    }
+}
+
+impl TryFrom<IntOrString> for Cpu {
+    type Error = &'static str;
+
+    fn try_from(written: IntOrString) -> Result<Self, Self::Error> {
+        static PATTERN: LazyLock<Regex> = LazyLock::new(|| Regex::new(CPU_PATTERN).expect("the pattern is valid"));
+        let text = match written {
+            IntOrString::Int(cores) => cores.to_string(),
+            IntOrString::String(text) => text,
+        };
+        let (number, unit) = text.strip_suffix('m').map_or((text.as_str(), 1000.0), |millis| (millis, 1.0));
+        let number = number.parse::<f64>().ok().filter(|_| PATTERN.is_match(&text)).ok_or(CPU_MESSAGE)?;
+        Ok(Self((number * unit).round() as u32))
+    }
+}
+
+impl From<Cpu> for String {
+    fn from(Cpu(millis): Cpu) -> Self {
+        if millis.is_multiple_of(1000) { (millis / 1000).to_string() } else { format!("{millis}m") }
+    }
+}
+
 #[cfg(test)]
 mod tests {
+    use serde_json::json;
+
     use super::*;
+
+    #[test]
+    fn cores_parse_and_print() {
+        let printed = |written| Cpu::deserialize(written).ok().map(String::from);
+        assert_eq!(printed(json!(2)).unwrap(), "2");
+        for (text, expected) in [("0.5", "500m"), ("2000m", "2"), ("1.001", "1001m")] {
+            assert_eq!(printed(json!(text)).unwrap(), expected);
+        }
+        for written in [json!(0), json!(-1), json!("0m"), json!("0.0"), json!("1Gi"), json!("1e3")] {
+            assert_eq!(printed(written), None);
+        }
+    }
 
     #[test]
     fn spans_parse_and_print() {

@@ -2,6 +2,7 @@
 //!
 //! `e2e/cluster-test.sh` provides the [`Cluster`]. Each scenario has a [`Namespace`], with an [`Org`] on a real Gitea.
 
+mod argocd;
 mod namespace;
 mod org;
 
@@ -14,9 +15,11 @@ use std::{
 };
 
 use anyhow::{Context, Result, ensure};
+pub use argocd::argocd_health;
 pub use namespace::{Endpoint, Namespace};
 pub use org::{HOOK_SECRET, Org, TOKEN};
 use serde_json::Value;
+use tempfile::TempDir;
 
 use crate::programs::{output, tool};
 
@@ -27,7 +30,8 @@ pub const OPERATOR: &str = "deployment/codeindex-operator";
 #[derive(Clone, Debug)]
 pub struct Cluster {
     kubeconfig: PathBuf,
-    image: String,
+    /// `NAME:TAG`. With `-next` appended, it names the same image again.
+    pub image: String,
     /// Where pods reach servers on this machine.
     pub host_ip: IpAddr,
 }
@@ -39,6 +43,10 @@ impl Cluster {
         let setting = |name| env::var(name).with_context(|| format!("set {name}; e2e/cluster-test.sh explains it"));
         let (image, host_ip) = (setting("CODEINDEX_TEST_IMAGE")?, setting("CODEINDEX_TEST_HOST_IP")?.parse()?);
         Ok(Some(Self { kubeconfig: kubeconfig.into(), image, host_ip }))
+    }
+
+    pub fn with_image(self, image: &str) -> Self {
+        Self { image: image.to_owned(), ..self }
     }
 
     /// Installs or upgrades the chart, in a namespace that enforces the restricted profile. `values` are `key=value`.
@@ -59,6 +67,32 @@ impl Cluster {
     /// Runs `kubectl` with arguments that have no spaces, in the operator's namespace.
     pub fn kubectl(&self, arguments: &str) -> Result<String> {
         self.kubectl_in(RELEASE, arguments)
+    }
+
+    /// The API server's own count of requests that only the operator and search pods make here, even ones that change nothing.
+    pub fn operator_writes(&self) -> Result<u64> {
+        let is_ours = |line: &&str| {
+            let has = |verb, resource| {
+                line.contains(&format!(r#"verb="{verb}""#)) && line.contains(&format!(r#"resource="{resource}"#))
+            };
+            let is_event = has("POST", "events") && line.contains(r#"group="events.k8s.io""#);
+            line.starts_with("apiserver_request_total")
+                && (has("APPLY", "") || has("PATCH", "configmaps") || has("DELETE", "jobs") || is_event)
+        };
+        let metrics = self.kubectl("get --raw /metrics")?;
+        metrics
+            .lines()
+            .filter(is_ours)
+            .map(|line| Ok(line.rsplit(' ').next().unwrap_or_default().parse::<u64>()?))
+            .sum()
+    }
+
+    pub fn scale_operator(&self, replicas: u32) -> Result<()> {
+        self.kubectl(&format!("scale {OPERATOR} --replicas={replicas}"))?;
+        if replicas == 0 {
+            self.kubectl("delete pods --all --grace-period=1")?;
+        }
+        self.kubectl(&format!("rollout status {OPERATOR} --timeout=120s")).map(drop)
     }
 
     fn kubectl_in(&self, namespace: &str, arguments: &str) -> Result<String> {
@@ -87,6 +121,16 @@ pub fn on_test_bed() -> bool {
 /// The root of this repository.
 pub fn project() -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join("..")
+}
+
+/// A folder for `kubectl apply -k`: the plain manifests, with `image` as `NAME:TAG`.
+pub fn overlay(image: &str) -> Result<TempDir> {
+    let (name, tag) = image.rsplit_once(':').context("the image must be NAME:TAG")?;
+    let folder = tempfile::tempdir()?;
+    std::os::unix::fs::symlink(project().join("deploy"), folder.path().join("base"))?;
+    let images = serde_json::json!([{"name": "codeindex", "newName": name, "newTag": tag}]);
+    std::fs::write(folder.path().join("kustomization.yaml"), format!("resources: [base]\nimages: {images}\n"))?;
+    Ok(folder)
 }
 
 /// Like [`output`], with `input` on standard input.

@@ -11,6 +11,7 @@ use axum::{
     Json, Router,
     body::Body,
     extract::{Request, State},
+    middleware::{map_request_with_state, map_response_with_state},
     response::{IntoResponse, Response},
     routing::{get, post},
 };
@@ -43,7 +44,7 @@ pub fn routes(server: Arc<Server>) -> Router {
         .disable_allowed_origins();
     let handler = Handler(server.clone());
     let mcp = Arc::new(Mcp::new(move || Ok(handler.clone()), Arc::default(), config));
-    Router::new()
+    let routes = Router::new()
         .route("/healthz", get(async |State(server): State<Arc<Server>>| probe(server.state().healthy)))
         .route("/readyz", get(async |State(server): State<Arc<Server>>| probe(server.state().ready)))
         .route("/hooks/{source}", post(hooks::receive))
@@ -51,7 +52,31 @@ pub fn routes(server: Arc<Server>) -> Router {
         .route("/hooks/{source}/{secret}", post(hooks::receive))
         // The remaining paths depend on `spec.server.url`.
         .fallback(move |State(server), request| endpoint(server, mcp, request))
-        .with_state(server)
+        .with_state(server.clone());
+    // A router of its own, because its layers must run before a route is chosen.
+    Router::new()
+        .fallback_service(routes)
+        .layer(map_request_with_state(server.clone(), hooks_from_subpath))
+        .layer(map_response_with_state(server, close_when_stopping))
+}
+
+/// Turns `/code/hooks/git` into `/hooks/git` if the endpoint is `/code/mcp`: an Ingress has no portable way to.
+async fn hooks_from_subpath(State(server): State<Arc<Server>>, mut request: Request) -> Request {
+    let path = request.uri().path();
+    let public = path.contains("/hooks/").then(|| server.state().manifest.index.spec.server.public_paths()).flatten();
+    let own_path = public.and_then(|public| path.strip_prefix(&public.base)).filter(|own| own.starts_with("/hooks/"));
+    if let Some(uri) = own_path.and_then(|own| own.parse().ok()) {
+        *request.uri_mut() = uri;
+    }
+    request
+}
+
+/// The client's next request then takes a new connection, to the pod that replaces this one.
+async fn close_when_stopping(State(server): State<Arc<Server>>, mut response: Response) -> Response {
+    if server.shutdown.is_cancelled() {
+        response.headers_mut().insert(header::CONNECTION, HeaderValue::from_static("close"));
+    }
+    response
 }
 
 fn probe(passes: bool) -> (StatusCode, &'static str) {

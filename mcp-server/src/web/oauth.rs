@@ -12,10 +12,11 @@ use itertools::Itertools;
 use serde_json::{Value, json};
 use url::Url;
 
+pub use codeindex_crds::SIGN_IN_METADATA_PATH as METADATA_PATH;
+
 use super::site::Site;
 use crate::auth::Refusal;
 
-pub const METADATA_PATH: &str = "/.well-known/oauth-protected-resource";
 /// Entra's tokens reach a third of this with 200 groups.
 const MAX_TOKEN_BYTES: usize = 32 << 10;
 

@@ -6,14 +6,14 @@ use serde_json::json;
 
 use super::{
     Cell, Child, Id, Kind, SYNC,
-    pod::{self, DATA, Requests, SECRETS, mount, read_only_mount},
+    pod::{self, DATA, SECRETS, mount, read_only_mount},
+    resources::{self, with_defaults},
 };
 
 /// On a Job: its number, its [`Run`] and the [`Demand`] that it was started for, as JSON.
 pub const RUN_ANNOTATION: &str = "codeindex.dev/run";
 const MANIFEST_FOLDER: &str = "/manifest";
 const MANIFEST_KEY: &str = "codeindex.json";
-const REQUESTS: Requests = Requests { cpu: "100m", memory: "256Mi" };
 /// A sync stops taking work after this, publishes what it has, and the next Job goes on from there.
 const SOFT_DEADLINE: &str = "55m";
 const HARD_DEADLINE_SECONDS: u32 = 2 * 3600;
@@ -45,10 +45,11 @@ impl Cell<'_> {
         if run == Run::Pushes {
             command.push("--pushes-only");
         }
+        let resources = with_defaults(self.index.spec.resources.unwrap_or_default().sync, resources::SYNC);
         let pod = json!({
             "restartPolicy": "Never",
             "automountServiceAccountToken": false,
-            "containers": [self.container(SYNC, &command, &REQUESTS, mounts)],
+            "containers": [self.container(SYNC, &command, resources, mounts)],
         });
         let object = json!({
             "metadata": {"annotations": {RUN_ANNOTATION: json!((number, run, Demand::of(self.index))).to_string()}},

@@ -2,24 +2,28 @@
 
 mod claim;
 mod job;
+mod network;
 mod pod;
+mod resources;
 mod rights;
 mod server;
 
 use std::fmt;
 
-use codeindex_crds::{CodeIndex, fingerprint};
+use codeindex_crds::{CodeIndex, drop_nulls, fingerprint};
 pub use job::RUN_ANNOTATION;
 use k8s_openapi::api::{
     apps::v1::Deployment,
     batch::v1::Job,
     core::v1::{ConfigMap, PersistentVolumeClaim, Pod, Service, ServiceAccount},
+    networking::v1::{Ingress, NetworkPolicy},
     rbac::v1::{Role, RoleBinding},
 };
 use kube::{
     Api, Client, Resource, ResourceExt,
-    api::{ApiResource, DynamicObject, ObjectMeta},
+    api::{ApiResource, DynamicObject, GroupVersionKind, ObjectMeta},
 };
+pub use network::route_refusals;
 use serde_json::{Value, json};
 pub use server::SERVER_CONTAINER;
 
@@ -49,10 +53,13 @@ pub enum Kind {
     Deployment,
     Job,
     Pod,
+    Ingress,
+    HTTPRoute,
+    NetworkPolicy,
 }
 
 impl Kind {
-    pub const ALL: [Self; 9] = [
+    pub const ALL: [Self; 12] = [
         Self::PersistentVolumeClaim,
         Self::ServiceAccount,
         Self::Role,
@@ -62,7 +69,12 @@ impl Kind {
         Self::Deployment,
         Self::Job,
         Self::Pod,
+        Self::Ingress,
+        Self::HTTPRoute,
+        Self::NetworkPolicy,
     ];
+    /// Made only on request. Until then, anybody may have one of the index's name.
+    pub const OPTIONAL: [Self; 3] = [Self::Ingress, Self::HTTPRoute, Self::NetworkPolicy];
 
     pub fn resource(self) -> ApiResource {
         match self {
@@ -75,6 +87,11 @@ impl Kind {
             Self::Deployment => ApiResource::erase::<Deployment>(&()),
             Self::Job => ApiResource::erase::<Job>(&()),
             Self::Pod => ApiResource::erase::<Pod>(&()),
+            Self::Ingress => ApiResource::erase::<Ingress>(&()),
+            Self::HTTPRoute => {
+                ApiResource::from_gvk(&GroupVersionKind::gvk("gateway.networking.k8s.io", "v1", "HTTPRoute"))
+            }
+            Self::NetworkPolicy => ApiResource::erase::<NetworkPolicy>(&()),
         }
     }
 
@@ -110,6 +127,12 @@ pub struct Child {
 }
 
 impl Child {
+    /// Whether `live` was made from exactly this.
+    pub fn is_revision_of(&self, live: &ObjectMeta) -> bool {
+        let revision = live.annotations.as_ref().and_then(|annotations| annotations.get(REVISION_ANNOTATION));
+        revision.is_some_and(|revision| self.object["metadata"]["annotations"][REVISION_ANNOTATION] == **revision)
+    }
+
     /// Whether applying this would change nothing. The revision notices a field that is no longer wanted.
     pub fn is_met_by(&self, live: &Value) -> bool {
         // A label added to a selector is no harmless extra: nothing would match it.
@@ -121,7 +144,13 @@ impl Child {
 fn contains(live: &Value, wanted: &Value) -> bool {
     match (live, wanted) {
         (Value::Object(live), Value::Object(wanted)) => {
-            wanted.iter().all(|(key, wanted)| live.get(key).is_some_and(|live| contains(live, wanted)))
+            // The API server does not store what is empty, unless that says something, as an empty selector does.
+            let is_dropped = |key: &str, value: &Value| {
+                *value == json!("") || *value == json!([]) || (key == "matchLabels" && *value == json!({}))
+            };
+            wanted.iter().all(|(key, wanted)| {
+                live.get(key).map_or_else(|| is_dropped(key, wanted), |live| contains(live, wanted))
+            })
         }
         (Value::Array(live), Value::Array(wanted)) => {
             live.len() == wanted.len() && live.iter().zip(wanted).all(|(live, wanted)| contains(live, wanted))
@@ -144,10 +173,15 @@ impl<'a> Cell<'a> {
     }
 
     pub fn id(&self, kind: Kind) -> Id {
-        Id::new(kind, if kind == Kind::Service { self.index.name_any() } else { self.name.clone() })
+        let of_index = kind == Kind::Service || Kind::OPTIONAL.contains(&kind);
+        Id::new(kind, if of_index { self.index.name_any() } else { self.name.clone() })
     }
 
-    /// Every child that should exist, but Jobs.
+    fn image(&self) -> &str {
+        self.index.spec.image.as_ref().unwrap_or(&self.options.image)
+    }
+
+    /// Every child that should or may exist, but Jobs.
     pub fn lasting_children(&self) -> Vec<Id> {
         let named_by_cell = Kind::ALL.into_iter().filter(|kind| !matches!(kind, Kind::Job | Kind::Pod));
         named_by_cell.map(|kind| self.id(kind)).chain([self.manifest().id]).collect()
@@ -198,6 +232,7 @@ impl<'a> Cell<'a> {
 }
 
 fn with_revision(mut object: Value) -> Value {
+    drop_nulls(&mut object);
     let revision = fingerprint(&object);
     object["metadata"]["annotations"][REVISION_ANNOTATION] = revision.into();
     object

@@ -1,7 +1,8 @@
 //! What search pods and sync pods share. Both meet the restricted Pod Security profile.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
+use codeindex_crds::Requirements;
 use serde_json::{Value, json};
 
 use super::{CELL_LABEL, Cell};
@@ -11,19 +12,14 @@ pub const SECRETS: &str = "/secrets";
 /// The image's group. Every pod of a cell must name the same, or each start would change the owner of every file.
 const GROUP: u32 = 65532;
 
-pub struct Requests {
-    pub cpu: &'static str,
-    pub memory: &'static str,
-}
-
 impl Cell<'_> {
-    pub(super) fn container(&self, name: &str, command: &[&str], requests: &Requests, mounts: Vec<Value>) -> Value {
+    pub(super) fn container(&self, name: &str, command: &[&str], resources: Requirements, mounts: Vec<Value>) -> Value {
         json!({
             "name": name,
-            "image": self.options.image,
+            "image": self.image(),
             "imagePullPolicy": self.options.image_pull_policy,
             "command": command,
-            "resources": {"requests": {"cpu": requests.cpu, "memory": requests.memory}},
+            "resources": resources,
             "volumeMounts": mounts,
             "terminationMessagePolicy": "FallbackToLogsOnError",
             "securityContext": {
@@ -39,19 +35,50 @@ impl Cell<'_> {
         volumes.push(json!({"name": "data", "persistentVolumeClaim": {"claimName": self.name}}));
         spec["volumes"] = volumes.into();
         spec["enableServiceLinks"] = false.into();
+        let pods = self.index.spec.pods.clone().unwrap_or_default();
+        let ids = pods.security_context.unwrap_or_default();
         spec["securityContext"] = json!({
             "runAsNonRoot": true,
+            "runAsUser": ids.run_as_user,
+            "runAsGroup": ids.run_as_group,
             "seccompProfile": {"type": "RuntimeDefault"},
-            "fsGroup": GROUP,
+            "fsGroup": ids.fs_group.or((!self.options.ids_are_assigned).then_some(GROUP)),
             "fsGroupChangePolicy": "OnRootMismatch",
         });
-        // A ReadWriteOnce volume is on one node. The first pod matches itself and goes anywhere; the rest follow it.
-        spec["affinity"] = json!({"podAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": [{
-            "labelSelector": {"matchLabels": {CELL_LABEL: self.name}},
-            "topologyKey": "kubernetes.io/hostname",
-        }]}});
-        json!({"metadata": {"labels": self.labels(component)}, "spec": spec})
+        spec["imagePullSecrets"] = self.pull_secrets();
+        spec["nodeSelector"] = json!((!pods.node_selector.is_empty()).then_some(pods.node_selector));
+        spec["tolerations"] = json!((!pods.tolerations.is_empty()).then_some(pods.tolerations));
+        spec["priorityClassName"] = json!(pods.priority_class_name);
+        spec["affinity"] = self.with_cell_affinity(json!(pods.affinity));
+        let labels = overlay(pods.labels, self.labels(component));
+        json!({"metadata": {"labels": labels, "annotations": pods.annotations}, "spec": spec})
     }
+
+    fn pull_secrets(&self) -> Value {
+        let of_index = self.index.spec.image_pull_secrets.iter().map(|secret| &secret.name);
+        let names: BTreeSet<_> = self.options.image_pull_secrets.iter().chain(of_index).collect();
+        let references: Vec<_> = names.iter().map(|name| json!({"name": name})).collect();
+        json!((!references.is_empty()).then_some(references))
+    }
+
+    /// A ReadWriteOnce volume is on one node. The first pod matches itself and goes anywhere; the rest follow it.
+    fn with_cell_affinity(&self, mut affinity: Value) -> Value {
+        let terms = &mut affinity["podAffinity"]["requiredDuringSchedulingIgnoredDuringExecution"];
+        let ours =
+            json!({"labelSelector": {"matchLabels": {CELL_LABEL: self.name}}, "topologyKey": "kubernetes.io/hostname"});
+        *terms = [ours].into_iter().chain(terms.as_array().cloned().unwrap_or_default()).collect();
+        affinity
+    }
+}
+
+/// `ours`, and those of `theirs` whose keys it does not have.
+fn overlay(theirs: BTreeMap<String, String>, mut ours: Value) -> Value {
+    for (key, value) in theirs {
+        if ours.get(&key).is_none() {
+            ours[key] = value.into();
+        }
+    }
+    ours
 }
 
 pub fn mount(volume: &str, path: &str) -> Value {

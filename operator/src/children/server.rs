@@ -1,25 +1,29 @@
 //! The search Deployment and the Service in front of it.
 
+use codeindex_crds::Requirements;
 use kube::ResourceExt;
 use serde_json::{Value, json};
 
 use super::{
     CELL_LABEL, COMPONENT_LABEL, Cell, Child, INDEX_LABEL, Kind, SEARCH,
-    pod::{self, DATA, Requests, SECRETS, mount, read_only_mount},
+    pod::{self, DATA, SECRETS, mount, read_only_mount},
+    resources::{self, with_defaults},
     with_revision,
 };
 
 pub const SERVER_CONTAINER: &str = "server";
-const PORT: u16 = 8080;
+pub const PORT: u16 = 8080;
+pub const METRICS_PORT: u16 = 9090;
 const ZOEKT_ADDRESS: &str = "127.0.0.1:6070";
-const SERVER_REQUESTS: Requests = Requests { cpu: "25m", memory: "64Mi" };
-const ZOEKT_REQUESTS: Requests = Requests { cpu: "50m", memory: "128Mi" };
 
 impl Cell<'_> {
     pub fn service(&self) -> Child {
         let spec = json!({
             "selector": {INDEX_LABEL: self.index.name_any(), COMPONENT_LABEL: SEARCH},
-            "ports": [{"name": "http", "port": PORT, "targetPort": "http", "appProtocol": "http"}],
+            "ports": [
+                {"name": "http", "port": PORT, "targetPort": "http", "appProtocol": "http"},
+                {"name": "metrics", "port": METRICS_PORT, "targetPort": "metrics", "appProtocol": "http"},
+            ],
         });
         self.child(self.id(Kind::Service), SEARCH, json!({"spec": spec}))
     }
@@ -35,37 +39,43 @@ impl Cell<'_> {
         self.child(self.id(Kind::Deployment), SEARCH, json!({"spec": spec}))
     }
 
-    /// Of the spec, only the names of Secrets are in it, so no other edit restarts a search pod.
+    /// Of the spec, only the names of Secrets and how pods run are in it, so no other edit restarts a search pod.
     pub fn server_template(&self, account_uid: &str) -> Value {
         let (volumes, secret_mounts) = pod::secrets(self.index.server_secrets());
-        let init = ["codeindex", "init", "--data", DATA];
+        let given = self.index.spec.resources.unwrap_or_default();
+        let of_server = with_defaults(given.server, resources::SERVER);
+        let init = self.container("init", &["codeindex", "init", "--data", DATA], of_server, vec![mount("data", DATA)]);
         let spec = json!({
             "serviceAccountName": self.name,
-            "initContainers": [self.container("init", &init, &SERVER_REQUESTS, vec![mount("data", DATA)]), self.zoekt()],
-            "containers": [self.server(secret_mounts)],
+            "initContainers": [init, self.zoekt(with_defaults(given.zoekt, resources::ZOEKT))],
+            "containers": [self.server(of_server, secret_mounts)],
         });
         let mut template = self.template(SEARCH, spec, volumes);
         // A pod serves one CodeIndex, not a later namesake, and its token dies with the account that it was made for.
-        template["metadata"]["annotations"] =
-            json!({"codeindex.dev/index-uid": self.index.uid(), "codeindex.dev/account-uid": account_uid});
+        template["metadata"]["annotations"]["codeindex.dev/index-uid"] = self.index.uid().into();
+        template["metadata"]["annotations"]["codeindex.dev/account-uid"] = account_uid.into();
         with_revision(template)
     }
 
     /// A sidecar, so that it outlives the server's last request.
-    fn zoekt(&self) -> Value {
+    fn zoekt(&self, resources: Requirements) -> Value {
         let shards = format!("{DATA}/shards");
         let command = ["zoekt-webserver", "-index", &shards, "-listen", ZOEKT_ADDRESS, "-html=false"];
-        let mut container = self.container("zoekt", &command, &ZOEKT_REQUESTS, vec![read_only_mount("data", DATA)]);
+        let mut container = self.container("zoekt", &command, resources, vec![read_only_mount("data", DATA)]);
         container["restartPolicy"] = "Always".into();
+        // Go does not see the limit by itself, and would let garbage grow past it.
+        let heap = resources.limits.and_then(|limits| limits.memory).map(|limit| limit.bytes() / 5 * 4);
+        container["env"] = json!(heap.map(|bytes| [json!({"name": "GOMEMLIMIT", "value": bytes.to_string()})]));
         container
     }
 
-    fn server(&self, mut mounts: Vec<Value>) -> Value {
+    fn server(&self, resources: Requirements, mut mounts: Vec<Value>) -> Value {
         mounts.push(read_only_mount("data", DATA));
         mounts.push(json!({"name": "data", "mountPath": format!("{DATA}/inbox"), "subPath": "inbox"}));
         let (report, listen) = (format!("--report={}", self.name), format!("--listen=0.0.0.0:{PORT}"));
-        let command = ["codeindex", "serve", &report, &listen];
-        let mut container = self.container(SERVER_CONTAINER, &command, &SERVER_REQUESTS, mounts);
+        let metrics = format!("--metrics=0.0.0.0:{METRICS_PORT}");
+        let command = ["codeindex", "serve", &report, &listen, &metrics];
+        let mut container = self.container(SERVER_CONTAINER, &command, resources, mounts);
         // Variables rather than flags, so that `kubectl exec … codeindex explain` finds them too.
         container["env"] = json!([
             {"name": "CODEINDEX_INDEX", "value": self.index.name_any()},
@@ -75,7 +85,8 @@ impl Cell<'_> {
             {"name": "CODEINDEX_ZOEKT", "value": ZOEKT_ADDRESS},
             {"name": "CODEINDEX_POD", "valueFrom": {"fieldRef": {"fieldPath": "metadata.name"}}},
         ]);
-        container["ports"] = json!([{"name": "http", "containerPort": PORT}]);
+        container["ports"] =
+            json!([{"name": "http", "containerPort": PORT}, {"name": "metrics", "containerPort": METRICS_PORT}]);
         // Not /readyz: that waits for a pass after each edit of the sources, and would take the Service down meanwhile.
         let loaded = json!({"path": "/healthz", "port": "http"});
         container["readinessProbe"] =

@@ -1,7 +1,10 @@
 use codeindex_crds::{REBUILD_AT, Run};
 
+use self::settings::tuned;
 use super::*;
 use crate::fixtures::{index, options, typed};
+
+mod settings;
 
 fn all(index: &CodeIndex) -> Vec<Child> {
     let options = options();
@@ -11,6 +14,7 @@ fn all(index: &CodeIndex) -> Vec<Child> {
     [cell.claim(&Value::Null), cell.service(), deployment, job, cell.manifest()]
         .into_iter()
         .chain(cell.rights())
+        .chain(cell.network_children())
         .collect()
 }
 
@@ -33,7 +37,7 @@ fn items(list: &Value) -> impl Iterator<Item = &Value> {
 /// The API server would drop a misspelt field, and the child would never look applied.
 #[test]
 fn every_field_exists_in_its_kind() {
-    for Child { id, object } in all(&index()) {
+    for Child { id, object } in all(&index()).into_iter().chain(all(&tuned())) {
         let written = object.clone();
         let reread = match id.kind {
             Kind::PersistentVolumeClaim => json!(typed::<PersistentVolumeClaim>(object)),
@@ -45,6 +49,10 @@ fn every_field_exists_in_its_kind() {
             Kind::Deployment => json!(typed::<Deployment>(object)),
             Kind::Job => json!(typed::<Job>(object)),
             Kind::Pod => json!(typed::<Pod>(object)),
+            Kind::Ingress => json!(typed::<Ingress>(object)),
+            Kind::NetworkPolicy => json!(typed::<NetworkPolicy>(object)),
+            // It has no type here. A cluster scenario checks it against the real CRD.
+            Kind::HTTPRoute => continue,
         };
         assert_eq!(reread, written, "{id}");
     }

@@ -2,7 +2,7 @@ use codeindex_crds::{REBUILD_AT, REQUESTED_AT, Size};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 
 use super::*;
-use crate::fixtures::{World, cannot_pull, dynamic};
+use crate::fixtures::{World, cannot_pull, dynamic, typed};
 
 const NOTHING: [&str; 0] = [];
 const PASS: &str = "start Pass acme-0-0-sync-2";
@@ -168,4 +168,29 @@ fn pods_let_go_of_a_deleted_claim() {
     world.live(Kind::PersistentVolumeClaim).metadata.deletion_timestamp = Some(Time(world.now));
     assert_eq!(world.reconcile(), ["apply Deployment", "delete acme-0-0-sync-1"]);
     assert_eq!(world.live(Kind::Deployment).data["spec"]["replicas"], 0);
+}
+
+#[test]
+fn exposure_comes_and_goes_with_the_spec_and_spares_a_strangers() {
+    let mut world = World::ready();
+    let expose = |world: &mut World, expose| {
+        let server = json!({"url": "https://code.example/mcp", "expose": expose});
+        world.edit(|spec| (spec.server, spec.suspend) = (typed(server), true));
+        world.reconcile().into_iter().filter(|step| !step.contains("manifest")).collect::<Vec<_>>()
+    };
+    let route = json!({"httpRoute": {"parentRefs": [{"name": "edge"}]}});
+    assert_eq!(expose(&mut world, json!({"ingress": {}})), ["apply Ingress"]);
+    assert_eq!(expose(&mut world, route.clone()), ["delete Ingress", "apply HTTPRoute"]);
+
+    let refusal = json!({"type": "Accepted", "status": "False", "message": "no listener"});
+    world.live(Kind::HTTPRoute).data["status"] =
+        json!({"parents": [{"parentRef": {"name": "edge"}, "conditions": [refusal]}]});
+    world.seen.named.insert(world.id(Kind::Ingress), typed(json!({"metadata": {"name": "acme"}})));
+    assert_eq!(expose(&mut world, route), [""; 0]);
+    assert_eq!(world.status.warnings[0].message, "Gateway edge refuses it: no listener");
+    let is_stalled = |world: &World| world.status.conditions.iter().any(|condition| condition.reason == "NameTaken");
+    assert!(!is_stalled(&world));
+
+    assert_eq!(expose(&mut world, json!({"ingress": {}})), ["delete HTTPRoute"]);
+    assert!(is_stalled(&world));
 }

@@ -1,5 +1,7 @@
 //! The operator and its pods on a real cluster, with a real Gitea.
 
+mod footprint;
+
 use std::{
     env, fs,
     process::{Command, Stdio},
@@ -20,6 +22,7 @@ use reqwest::Method;
 use serde_json::{Value, json};
 
 const NAME: &str = "bench";
+const OPERATOR_COMMAND: &str = "codeindex\0operator\0";
 const SMALL_CRATES: [&str; 10] =
     ["anyhow", "either", "fnv", "hex", "httpdate", "itoa", "ryu", "semver", "strsim", "walkdir"];
 const SINGLE_PUSHES: usize = 5;
@@ -36,10 +39,13 @@ pub fn run(table: &mut Table) -> Result<()> {
     let measured = (|| {
         let index = first_sync(table, &namespace, &org)?;
         memory(table)?;
+        footprint::requests(table, &namespace)?;
         pushes(table, &namespace, &org)?;
         revocation(table, &namespace, &org, index)
     })();
-    measured.with_context(|| namespace.diagnosis())
+    measured.with_context(|| namespace.diagnosis())?;
+    drop((org, namespace));
+    footprint::many_indexes(table, &cluster)
 }
 
 /// Runs this suite again under `cluster-test.sh`, and passes on its rows.
@@ -72,22 +78,22 @@ fn first_sync(table: &mut Table, namespace: &Namespace, org: &Org) -> Result<Val
 
 fn memory(table: &mut Table) -> Result<()> {
     ensure!(on_test_bed(), "memory can be read only on the test bed");
-    for (what, command) in [("Operator", "codeindex\0operator\0"), ("Idle server", "codeindex\0serve\0")] {
-        let megabytes = resident_megabytes(command)?;
+    for (what, command) in [("Operator", OPERATOR_COMMAND), ("Idle server", "codeindex\0serve\0")] {
+        let megabytes = megabytes(command, "VmRSS:")?;
         table.row(&format!("{what}, resident"), format!("{megabytes:.1} MB"), "", "under 40 MB", megabytes < 40.0);
     }
     Ok(())
 }
 
-/// Of the process whose command line has `command`. The test bed's `/proc` shows only its own.
-fn resident_megabytes(command: &str) -> Result<f64> {
+/// A `field` of the status of the process whose command line has `command`. The test bed's `/proc` shows only its own.
+fn megabytes(command: &str, field: &str) -> Result<f64> {
     let mut processes = fs::read_dir("/proc")?.flatten().map(|entry| entry.path());
     let runs_it = |process: &std::path::PathBuf| {
         fs::read_to_string(process.join("cmdline")).is_ok_and(|line| line.contains(command))
     };
     let status = fs::read_to_string(processes.find(runs_it).context("no such process")?.join("status"))?;
-    let kibibytes = status.lines().find_map(|line| line.strip_prefix("VmRSS:")?.split_whitespace().next());
-    Ok(kibibytes.context("no VmRSS")?.parse::<f64>()? * 1024.0 / 1e6)
+    let kibibytes = status.lines().find_map(|line| line.strip_prefix(field)?.split_whitespace().next());
+    Ok(kibibytes.context("no such field")?.parse::<f64>()? * 1024.0 / 1e6)
 }
 
 /// A repository whose later commits are on the host already, so that a push is one moved ref and its webhook. Gitea

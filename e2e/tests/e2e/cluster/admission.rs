@@ -40,7 +40,14 @@ fn rejects_what_cel_can_tell_and_names_the_field() {
         &mut index["spec"]["sources"][0]
     }
     type Case = (fn(&mut Value), &'static str, &'static str);
-    let cases: [Case; 13] = [
+    let cases: [Case; 16] = [
+        (|index| index["spec"]["server"] = json!({"expose": {"ingress": {}}}), "spec.server", "expose needs url"),
+        (
+            |index| index["spec"]["resources"] = json!({"sync": {"limits": {"cpu": "1Gi"}}}),
+            "limits.cpu",
+            "should match",
+        ),
+        (|index| index["spec"]["resources"] = json!({"sync": {"limits": {"cpu": 0}}}), "limits.cpu", "greater than"),
         (|index| index["metadata"]["name"] = "n".repeat(41).into(), "metadata.name", "at most 40"),
         (|index| index["metadata"]["name"] = "a.b".into(), "metadata.name", "hyphens"),
         (|index| index["spec"]["sources"] = json!([]), "spec.sources", "at least one source"),

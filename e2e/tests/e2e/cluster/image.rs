@@ -38,7 +38,7 @@ fn relay(ip: IpAddr, url: &str) -> Result<SocketAddr> {
 }
 
 #[test]
-fn the_image_fetches_over_https_and_ssh_and_its_server_runs_ctags() {
+fn the_image_fetches_over_https_and_ssh_as_any_user_and_its_server_runs_ctags() {
     scenario(|namespace| {
         let ip = namespace.cluster.host_ip;
         let host = StandIn::start_tls(HostKind::GitLab)?;
@@ -65,6 +65,8 @@ fn the_image_fetches_over_https_and_ssh_and_its_server_runs_ctags() {
             .apply(&json!({"apiVersion": "v1", "kind": "Secret", "metadata": {"name": "keys"}, "stringData": keys}))?;
         let mut index = Org::create(namespace)?.index(NAME);
         index["spec"]["sources"] = json!([over_https, over_ssh]);
+        // As on OpenShift, an id that the image has no entry for.
+        index["spec"]["pods"] = json!({"securityContext": {"runAsUser": 1_000_680_000, "runAsGroup": 0}});
         namespace.apply(&index)?;
         namespace.wait_for_files(NAME, TOKEN, "hello", &["https/acme/api hello.lua", "ssh/web hello.txt"])?;
 

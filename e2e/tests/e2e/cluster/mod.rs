@@ -3,11 +3,14 @@
 mod access;
 mod admission;
 mod children;
+mod gitops;
 mod image;
 mod main_job;
 mod operator;
+mod settings;
 mod syncing;
 mod trouble;
+mod upgrade;
 mod watching;
 
 use std::{
@@ -43,17 +46,20 @@ fn scenario_alone(body: impl FnOnce(&Namespace) -> Result<()>) {
 
 fn run(body: impl FnOnce(&Namespace) -> Result<()>) {
     let Some(cluster) = &*CLUSTER else {
-        assert!(std::env::var_os("CI").is_none(), "CI is set and there is no cluster: use e2e/cluster-test.sh");
-        // Past the harness, which hides what a passing test prints.
-        let name = std::thread::current().name().unwrap_or_default().to_owned();
-        let _ = writeln!(std::io::stderr(), "*** SKIPPED {name}: no cluster; use e2e/cluster-test.sh ***");
-        return;
+        return skip("no cluster; use e2e/cluster-test.sh");
     };
     let namespace = Namespace::create(cluster).unwrap();
     if let Err(panic) = catch_unwind(AssertUnwindSafe(|| body(&namespace).unwrap())) {
         eprintln!("{}", namespace.diagnosis());
         resume_unwind(panic);
     }
+}
+
+fn skip(why: &str) {
+    assert!(std::env::var_os("CI").is_none(), "CI is set, and this cannot run: {why}");
+    // Past the harness, which hides what a passing test prints.
+    let name = std::thread::current().name().unwrap_or_default().to_owned();
+    let _ = writeln!(std::io::stderr(), "*** SKIPPED {name}: {why} ***");
 }
 
 /// An organisation with the one repository `api`, and the manifest of a CodeIndex over it, not yet applied.

@@ -2,35 +2,13 @@
 
 use std::{thread, time::Duration};
 
-use anyhow::{Result, ensure};
+use anyhow::ensure;
 use codeindex_e2e::{
-    cluster::{Cluster, Namespace, OPERATOR, TOKEN},
+    cluster::{Namespace, TOKEN},
     programs::eventually,
 };
 
 use super::{NAME, scenario_alone, small_org, wait_until_served};
-
-/// The API server's own count of requests that only the operator and search pods make here, even ones that change nothing.
-fn writes(cluster: &Cluster) -> Result<u64> {
-    let is_ours = |line: &&str| {
-        let has = |verb, resource| {
-            line.contains(&format!(r#"verb="{verb}""#)) && line.contains(&format!(r#"resource="{resource}"#))
-        };
-        let is_event = has("POST", "events") && line.contains(r#"group="events.k8s.io""#);
-        line.starts_with("apiserver_request_total")
-            && (has("APPLY", "") || has("PATCH", "configmaps") || has("DELETE", "jobs") || is_event)
-    };
-    let metrics = cluster.kubectl("get --raw /metrics")?;
-    metrics.lines().filter(is_ours).map(|line| Ok(line.rsplit(' ').next().unwrap_or_default().parse::<u64>()?)).sum()
-}
-
-fn scale_operator(cluster: &Cluster, replicas: u32) -> Result<()> {
-    cluster.kubectl(&format!("scale {OPERATOR} --replicas={replicas}"))?;
-    if replicas == 0 {
-        cluster.kubectl("delete pods --all --grace-period=1")?;
-    }
-    cluster.kubectl(&format!("rollout status {OPERATOR} --timeout=120s")).map(drop)
-}
 
 #[test]
 fn a_killed_operator_loses_no_result_and_an_idle_one_writes_nothing() {
@@ -42,24 +20,24 @@ fn a_killed_operator_loses_no_result_and_an_idle_one_writes_nothing() {
         namespace.apply(&index)?;
         cluster.kubectl("delete pods --all --force")?;
         eventually(|| namespace.get("job/acme-0-0-sync-1"))?;
-        scale_operator(cluster, 0)?;
+        cluster.scale_operator(0)?;
         namespace.kubectl("delete quota no-pods")?;
         namespace.kubectl("wait job/acme-0-0-sync-1 --for=condition=Complete --timeout=180s")?;
         namespace.wait_for_files(NAME, TOKEN, "hello", &[org.served("api main.rs")])?;
         assert_eq!(Namespace::kstatus(&namespace.get("codeindex/acme")?)?, "InProgress");
 
-        scale_operator(cluster, 1)?;
+        cluster.scale_operator(1)?;
         assert_eq!(namespace.wait_idle(NAME)?, 1);
         assert_eq!(namespace.names("jobs")?, ["acme-0-0-sync-1"]);
 
         // Each annotation forces a reconcile. The first rounds may still see the last of the work above.
         eventually(|| {
-            let before = writes(cluster)?;
+            let before = cluster.operator_writes()?;
             for _ in 0..5 {
                 namespace.kubectl(&format!("annotate --overwrite codeindex/acme poke={}", rand::random::<u32>()))?;
                 thread::sleep(Duration::from_secs(1));
             }
-            let after = writes(cluster)?;
+            let after = cluster.operator_writes()?;
             ensure!(before > 0 && after == before, "writes went from {before} to {after}");
             Ok(())
         })
@@ -71,7 +49,8 @@ fn a_namespaced_operator_passes_an_undecodable_index_and_leaves_nothing_that_blo
     scenario_alone(|namespace| {
         let cluster = &namespace.cluster;
         let (org, index) = small_org(namespace)?;
-        let only_here = format!("watchNamespace={}", namespace.name);
+        let (second, unwatched) = (Namespace::create(cluster)?, Namespace::create(cluster)?);
+        let only_here = format!("watchNamespaces={{{},{}}}", namespace.name, second.name);
         cluster.install(&[&only_here])?;
         assert_eq!(namespace.names("clusterroles -l app.kubernetes.io/name=codeindex")?, [""; 0]);
 
@@ -86,6 +65,13 @@ fn a_namespaced_operator_passes_an_undecodable_index_and_leaves_nothing_that_blo
         namespace.apply(&index)?;
         namespace.wait_for("undecodable", "Stalled=True InvalidSpec", "spec.interval")?;
         wait_until_served(namespace, &org, NAME)?;
+
+        for other in [&unwatched, &second] {
+            other.kubectl("create quota no-pods --hard=pods=0")?;
+            other.apply(&index)?;
+        }
+        second.wait_for(NAME, "Ready=False", "")?;
+        assert_eq!(unwatched.get("codeindex/acme")?["status"]["observedGeneration"], -1);
 
         cluster.uninstall()?;
         assert_eq!(namespace.names("codeindexes")?, [NAME, "undecodable"]);
