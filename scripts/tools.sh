@@ -30,6 +30,8 @@ tool_kubernetes() { conda kubernetes-client=1.34.3 kubernetes-helm=4.2.0 jq=1.8.
 tool_kstatus() { go_install -C "$(dirname "$0")/../e2e/kstatus" .; }
 tool_lua() { conda lua=5.1.5 && link lua; }
 tool_tilt() { conda tilt=0.36.3 && link tilt; }
+# These two are not programs, but go on PATH like them, where image/rootfs.sh and the tests look.
+tool_nss_wrapper() { conda nss_wrapper=1.1.16 && ln -sf "$PREFIX/lib/libnss_wrapper.so" "$BIN/"; }
 tool_gateway_api() {
   local module=sigs.k8s.io/gateway-api@v1.4.0
   have_go && (cd / && go mod download $module)
@@ -59,7 +61,6 @@ tool_chromium() {
   apt-get install --quiet --yes --no-install-recommends chromium-driver fonts-dejavu-core >&2
 }
 tool_sshd() { conda openssh=10.5p1 nss_wrapper=1.1.16 && link sshd ssh-keygen; }
-tool_nss_wrapper() { conda nss_wrapper=1.1.16 && ln -sf "$PREFIX/lib/libnss_wrapper.so" "$BIN/"; }
 tool_keycloak() {
   local version=26.7.3
   conda openjdk=25.0.2 maven=3.9.16

@@ -9,17 +9,20 @@ impl Cell<'_> {
     pub fn claim(&self, held: &Value) -> Child {
         let modes = held.get("accessModes").cloned().unwrap_or_else(|| json!(["ReadWriteOnce"]));
         let size = self.oversize(held).unwrap_or(self.index.spec.storage.size);
-        let class = self.index.spec.storage.class_name.as_deref().filter(|_| held.is_null());
-        let class = held["storageClassName"].as_str().or(class);
-        let resources = json!({"requests": {"storage": size}});
-        let object = json!({"spec": {"accessModes": modes, "storageClassName": class, "resources": resources}});
+        let object = json!({"spec": {"accessModes": modes, "resources": {"requests": {"storage": size}}}});
         let id = self.id(Kind::PersistentVolumeClaim);
         // A retained claim never has an owner: removing one at deletion would race the garbage collector.
-        if self.index.spec.storage.retain {
+        let mut claim = if self.index.spec.storage.retain {
             self.ownerless_child(id, STORAGE, object)
         } else {
             self.child(id, STORAGE, object)
+        };
+        // Outside the revision, or learning of the default class would take a second apply.
+        let asked = self.index.spec.storage.class_name.as_deref().filter(|_| held.is_null());
+        if let Some(class) = held["storageClassName"].as_str().or(asked) {
+            claim.object["spec"]["storageClassName"] = class.into();
         }
+        claim
     }
 
     /// What the spec asks in vain of the claim that exists.

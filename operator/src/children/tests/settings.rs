@@ -112,6 +112,13 @@ fn an_adopted_claim_keeps_its_class_with_a_warning() {
 }
 
 #[test]
+fn a_claim_that_got_the_default_class_is_not_applied_again() {
+    let mut live = one(&index(), Kind::PersistentVolumeClaim);
+    live["spec"]["storageClassName"] = "standard".into();
+    assert!(Cell::new(&index(), &options()).claim(&live["spec"]).is_met_by(&live));
+}
+
+#[test]
 fn only_the_endpoint_hooks_and_sign_in_metadata_are_routed() {
     let cases: [(&str, &[&str]); 4] = [
         ("/mcp", &["/mcp", "/hooks*", "?/mcp", "?"]),
