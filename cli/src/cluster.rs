@@ -86,6 +86,7 @@ pub async fn serve(flags: ServeFlags) -> Result<()> {
         zoekt: flags.zoekt.into(),
         outliner: programs::outliner()?,
         listener: Some(listener),
+        owner: None,
         report,
         cluster_keys,
         metrics: flags.metrics.for_server(&first.index).await?,

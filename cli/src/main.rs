@@ -1,14 +1,17 @@
 //! The `codeindex` command: flags, and the wiring of the other crates.
 
+mod call;
 mod cluster;
+mod connect;
 mod explain;
+mod folders;
 mod local;
 mod logging;
 mod metrics;
 mod programs;
-mod search;
 mod signals;
 mod status;
+mod stdio;
 mod sync;
 
 use std::{
@@ -31,12 +34,36 @@ struct Flags {
 
 #[derive(Subcommand)]
 enum Command {
-    /// Sync and serve a CodeIndex without a cluster.
+    /// Serve your own folders to the agent that runs this, over standard input and output.
+    Stdio(stdio::Flags),
+    /// Serve your own folders, or a CodeIndex, over HTTP and without a cluster.
     Up(local::Flags),
     /// List, fetch and index once, then exit.
     Sync(sync::Flags),
-    /// Search a running server. Exits 0 if something matches, 1 if nothing does, 2 on an error.
-    Search(search::Flags),
+    /// Search your folders or a server. Exits 0 if something matches, 1 if nothing does, 2 on an error.
+    Search(call::SearchFlags),
+    /// Call any tool, with the exit codes of `search`.
+    Call(call::CallFlags),
+    /// Print an agent's configuration.
+    Connect(connect::Flags),
+    /// Register folders, to be served whenever none is named.
+    Add(folders::commands::AddFlags),
+    /// Take folders out of the registry.
+    Remove {
+        #[arg(value_name = "NAME|DIR", required = true)]
+        folders: Vec<PathBuf>,
+    },
+    /// Show the registered folders.
+    List {
+        #[arg(long)]
+        json: bool,
+    },
+    /// Delete the indexes of folders that no agent is using.
+    Clean {
+        /// Only the index of exactly these.
+        #[arg(value_name = "DIR")]
+        folders: Vec<PathBuf>,
+    },
     /// Show progress, and each repository's state, age, size and error.
     Status(status::Flags),
     /// Say why a repository is or is not visible. Exits 0 if it is, 1 if it is hidden, 2 on an error.
@@ -57,6 +84,9 @@ enum Command {
         #[arg(long)]
         data: PathBuf,
     },
+    /// Index and serve folders for `stdio`, `search` and `call`, which start this.
+    #[command(hide = true)]
+    Instance(folders::instance::Flags),
     /// Parse source files for a server, which starts this.
     #[command(hide = true)]
     OutlineWorker,
@@ -80,7 +110,15 @@ fn main() -> ExitCode {
 async fn run(command: Command) -> Result<ExitCode> {
     match command {
         Command::Sync(flags) => return Ok(sync::run(flags).await),
-        Command::Search(flags) => return search::run(flags).await,
+        Command::Search(flags) => return call::search(flags).await,
+        Command::Call(flags) => return call::call(flags).await,
+        Command::Stdio(flags) => stdio::run(flags).await?,
+        Command::Instance(flags) => folders::instance::in_background(flags).await?,
+        Command::Connect(flags) => connect::run(flags)?,
+        Command::Add(flags) => folders::commands::add(flags)?,
+        Command::Remove { folders } => folders::commands::remove(&folders)?,
+        Command::List { json } => folders::commands::list(json)?,
+        Command::Clean { folders } => folders::commands::clean(&folders)?,
         Command::Explain(flags) => return explain::run(flags).await,
         Command::Up(flags) => local::run(flags).await?,
         Command::Status(flags) => status::run(flags).await?,

@@ -27,10 +27,13 @@ pub fn for_sync() -> Result<Programs> {
 
 /// This program is its own parsing worker.
 pub fn outliner() -> Result<Outliner> {
+    Ok(Outliner::new(Workers::new(itself()?, "outline-worker"), ctags().ok()))
+}
+
+pub fn itself() -> Result<PathBuf> {
     // Unlike the program's path, this link outlasts an upgrade of the file.
     let running = Path::new("/proc/self/exe");
-    let program = if running.exists() { running.into() } else { env::current_exe()? };
-    Ok(Outliner::new(Workers::new(program, "outline-worker"), ctags().ok()))
+    Ok(if running.exists() { running.into() } else { env::current_exe()? })
 }
 
 pub fn zoekt() -> Result<PathBuf> {

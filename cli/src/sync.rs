@@ -99,6 +99,7 @@ async fn sync(flags: &Flags) -> Result<Outcome> {
                 deadline: flags.deadline.map(|deadline| Instant::now() + deadline.duration()),
                 stop: signals::shutdown()?,
                 progress: logging::progress_bar(),
+                observer: None,
             };
             codeindex_indexer::sync(request).await?
         }

@@ -8,6 +8,7 @@ pub mod gitea;
 pub mod history;
 pub mod issuer;
 pub mod keycloak;
+pub mod laptop;
 pub mod local;
 pub mod programs;
 pub mod prometheus;

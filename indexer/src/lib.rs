@@ -6,6 +6,7 @@
 
 pub mod build;
 mod dry_run;
+mod folder;
 mod listing;
 mod mirror;
 mod refs;
@@ -15,4 +16,5 @@ mod sweep;
 mod update;
 
 pub use dry_run::{Verdict, preview_files, preview_source};
+pub use folder::{Observer, Watch};
 pub use run::{Outcome, Programs, SyncError, SyncRequest, sync};

@@ -1,7 +1,12 @@
 //! A source of the spec, ready to be worked on.
 
+use std::sync::Arc;
+
 use codeindex_crds::{CodeIndex, Problem, Secrets, Selection, Source};
-use codeindex_hosts::Host;
+use codeindex_hosts::{Host, Listed};
+use codeindex_volume::Repo;
+
+use crate::{folder, update::Workshop};
 
 pub struct Connected {
     pub spec: Source,
@@ -27,6 +32,15 @@ impl Connected {
         let selection = Selection::new(&spec).map_err(locate)?;
         let host = Host::connect(&spec, secrets)?;
         Ok(Self { origin: spec.origin().unwrap_or_default(), spec, selection, host })
+    }
+
+    /// `known` is what the catalog serves of this source.
+    pub async fn list(&self, known: Vec<Arc<Repo>>, workshop: &Arc<Workshop>) -> codeindex_hosts::Result<Vec<Listed>> {
+        let Some(folders) = self.spec.folders.clone() else { return self.host.list().await };
+        let (name, workshop) = (self.spec.name.clone(), workshop.clone());
+        let list = move || folder::list(&name, &folders, &known, &workshop.volume, workshop.observer.as_ref());
+        let listed = tokio::task::spawn_blocking(list).await;
+        Ok(listed.unwrap_or_else(|crash| std::panic::resume_unwind(crash.into_panic())))
     }
 
     /// A `git` source's listing only repeats the spec, so it proves nothing about access.

@@ -9,13 +9,14 @@ use std::{
 };
 
 use codeindex_hosts::ErrorKind;
-use codeindex_volume::{BuildId, Index, IndexedRef, Repo, Volume};
+use codeindex_volume::{BuildId, Index, IndexedRef, Omissions, Repo, Volume};
 use jiff::Timestamp;
 use tokio::task::{JoinError, spawn_blocking};
 use tokio_util::sync::CancellationToken;
 
 use crate::{
     build::{BuildError, BuildRequest, Builder, FileRules},
+    folder::{self, FolderError, Observer},
     mirror::{Git, GitError, Mirror, MirrorError},
     refs::{self, Tip},
     source::Connected,
@@ -29,6 +30,7 @@ pub struct Workshop {
     pub rules: FileRules,
     pub next_number: AtomicU32,
     pub cancel: CancellationToken,
+    pub observer: Option<Observer>,
 }
 
 impl Workshop {
@@ -60,6 +62,7 @@ pub struct Updated {
     pub fetched: String,
     pub index: Option<Index>,
     pub refs_left_out: u32,
+    pub omissions: Omissions,
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -70,6 +73,8 @@ pub enum UpdateError {
     Mirror(#[from] MirrorError),
     #[error(transparent)]
     Build(#[from] BuildError),
+    #[error(transparent)]
+    Folder(#[from] FolderError),
     #[error("the host now keeps another repository, or none, at this path")]
     Moved,
     #[error("indexing crashed: {0}")]
@@ -89,7 +94,7 @@ impl UpdateError {
         match self {
             Self::Host(error) | Self::Mirror(MirrorError::Git(GitError::Remote(error))) => error.kind(),
             Self::Mirror(MirrorError::Git(GitError::TimedOut { .. })) => ErrorKind::Unreachable,
-            Self::Moved => ErrorKind::Denied,
+            Self::Moved | Self::Folder(FolderError::Gone(_)) => ErrorKind::Denied,
             _ => ErrorKind::Other,
         }
     }
@@ -128,14 +133,22 @@ impl Update {
         let Workshop { git, volume, rules, .. } = &*self.workshop;
         let mirror = Mirror::new(git.clone(), volume, self.repo.number, self.source.spec.depth);
         let checked_at = Timestamp::now();
-        let tips = self.unless_stopped(self.tips(&mirror)).await?;
+        let (tips, omissions) = match &self.source.spec.folders {
+            None => (self.unless_stopped(self.tips(&mirror)).await?, Omissions::default()),
+            Some(folders) => match folder::take(&self.workshop, folders, &self.repo, &mirror, distrust_mirror).await? {
+                Some(taken) => (Vec::from_iter(taken.tip), taken.omissions),
+                None => return Ok(self.unmounted(checked_at)),
+            },
+        };
         let fetched = refs::fingerprint(&tips, self.source.spec.depth);
         if tips.is_empty() {
-            return Ok(Updated { checked_at, fetched, index: None, refs_left_out: 0 });
+            return Ok(Updated { checked_at, fetched, index: None, refs_left_out: 0, omissions });
         }
 
         let moved = self.repo.fetched.as_ref() != Some(&fetched);
-        self.unless_stopped(self.within_size(&mirror, self.fetch(&mirror, &tips, distrust_mirror, moved))).await?;
+        if self.source.spec.folders.is_none() {
+            self.unless_stopped(self.within_size(&mirror, self.fetch(&mirror, &tips, distrust_mirror, moved))).await?;
+        }
         let previous = self.repo.index.as_ref().filter(|_| !self.repo.rebuild);
         let (refs, refs_left_out) = match previous {
             Some(index) if !moved => (index.refs.clone(), self.repo.refs_left_out),
@@ -153,7 +166,13 @@ impl Update {
         if self.cause == Cause::Pass && (index == self.repo.index || mirror.is_untidy()) {
             self.tidy(&mirror, &tips).await;
         }
-        Ok(Updated { checked_at, fetched, index, refs_left_out })
+        Ok(Updated { checked_at, fetched, index, refs_left_out, omissions })
+    }
+
+    fn unmounted(&self, checked_at: Timestamp) -> Updated {
+        let Repo { fetched, index, refs_left_out, omissions, .. } = Repo::clone(&self.repo);
+        let omissions = Omissions { is_unmounted: true, ..omissions };
+        Updated { checked_at, fetched: fetched.unwrap_or_default(), index, refs_left_out, omissions }
     }
 
     async fn unless_stopped<T>(&self, work: impl Future<Output = Result<T, UpdateError>>) -> Result<T, UpdateError> {

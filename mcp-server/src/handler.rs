@@ -5,6 +5,7 @@ use std::{
     time::{Duration, Instant},
 };
 
+use codeindex_volume::Progress;
 use http::request::Parts;
 use rmcp::{
     ErrorData, RoleServer, ServerHandler,
@@ -25,6 +26,8 @@ use crate::{
 
 /// How long a call waits for a server that has just started to have its indexes loaded.
 const STARTUP_PATIENCE: Duration = Duration::from_secs(10);
+/// How long a call waits for the first look at a user's folders, before it answers from what there is.
+const FOLDERS_PATIENCE: Duration = Duration::from_secs(4);
 const MAX_AUDITED_BYTES: usize = 4096;
 
 /// What the HTTP layer attaches to a request that it has authenticated.
@@ -39,9 +42,7 @@ pub struct Handler(pub Arc<Server>);
 
 impl ServerHandler for Handler {
     fn get_info(&self) -> ServerConfig {
-        ServerConfig::new(ServerCapabilities::builder().enable_tools().build())
-            .with_server_info(Implementation::new("codeindex", env!("CARGO_PKG_VERSION")))
-            .with_instructions(tools::INSTRUCTIONS)
+        info(tools::INSTRUCTIONS)
     }
 
     /// Cache hints that are left unset become `private`.
@@ -76,15 +77,33 @@ impl ServerHandler for Handler {
             micros = began.elapsed().as_micros() as u64,
         );
 
-        let answer = answer.ok_or_else(|| ErrorData::invalid_params(format!("there is no tool {tool:?}"), None))?;
-        let content = vec![ContentBlock::text(answer.text)];
-        Ok(if answer.is_error { CallToolResult::error(content) } else { CallToolResult::success(content) }.into())
+        respond(tool, answer)
+    }
+}
+
+pub fn info(instructions: &str) -> ServerConfig {
+    ServerConfig::new(ServerCapabilities::builder().enable_tools().build())
+        .with_server_info(Implementation::new("codeindex", env!("CARGO_PKG_VERSION")))
+        .with_instructions(instructions)
+}
+
+pub fn respond(tool: &str, answer: Option<Answer>) -> Result<CallToolResponse, ErrorData> {
+    let unknown = || ErrorData::invalid_params(format!("there is no tool {:?}", clipped(tool)), None);
+    let answer = answer.ok_or_else(unknown)?;
+    let content = vec![ContentBlock::text(answer.text)];
+    Ok(if answer.is_error { CallToolResult::error(content) } else { CallToolResult::success(content) }.into())
+}
+
+pub fn how_far(Progress { done, total }: Progress) -> String {
+    match total {
+        0 => "Still indexing: looking for repositories.".to_owned(),
+        _ => format!("Still indexing: {done} of {total} repositories done."),
     }
 }
 
 impl Handler {
     /// The outcome for the audit line, and the answer if there is such a tool.
-    async fn call(
+    pub async fn call(
         &self,
         caller: &Arc<Caller>,
         tool: &str,
@@ -93,23 +112,33 @@ impl Handler {
     ) -> (&'static str, Option<Answer>) {
         let server = &self.0;
         // A refusal is a tool error, because the model sees those, and an HTTP 403 makes clients sign in again.
-        let refusal = |text: String| Some(Answer { text, is_error: true, repos: Vec::new() });
+        let refusal = |text: String| Some(Answer::error(text));
         let mut state = server.state();
         let limits = state.manifest.index.spec.limits;
         let _permit = match server.limiter.admit(&caller.principal, limits) {
             Ok(permit) => permit,
             Err(throttled) => return ("throttled", refusal(throttled.to_string())),
         };
-        if !state.healthy {
+        if state.catching_up().is_some() {
+            let mut states = server.states.clone();
+            drop(tokio::time::timeout(FOLDERS_PATIENCE, states.wait_for(|state| state.ready)).await);
+            state = server.state();
+        } else if !state.healthy {
             let mut states = server.states.clone();
             drop(tokio::time::timeout(STARTUP_PATIENCE, states.wait_for(|state| state.healthy)).await);
             state = server.state();
         }
-        let scope = match state.policy.scope(caller).await {
+        let mut scope = match state.policy.scope(caller).await {
             Ok(scope) => scope,
             Err(shut_out) => return ("denied", refusal(shut_out.to_string())),
         };
-        let refresher = Refresher::new(server.clone(), caller.clone());
+        if let Some(progress) = state.catching_up() {
+            scope.add_notice(format!(
+                "{} The rest may be missing or out of date; ask again shortly.",
+                how_far(progress)
+            ));
+        }
+        let refresher = Some(Refresher::new(server.clone(), caller.clone()));
         let call = Call { scope, searcher: server.searcher.clone(), limits, cancel: cancel.clone(), refresher };
         match tools::call(tool, arguments, &call).await {
             Some(answer) if !answer.is_error => ("ok", Some(answer)),

@@ -10,12 +10,15 @@
 mod access;
 mod auth;
 mod explain;
+mod foreign;
 mod handler;
 mod limits;
 mod metrics;
+mod owner;
 mod refresh;
 mod state;
 pub mod status;
+pub mod stdio;
 #[cfg(test)]
 mod testing;
 pub mod tools;
@@ -34,11 +37,13 @@ use codeindex_crds::{Manifest, Report};
 use codeindex_search::{Searcher, ZoektAddress, files::Outliner};
 use codeindex_volume::{Hint, Volume, VolumeError};
 pub use explain::{ExplainError, Explanation, explain};
+pub use foreign::Foreign;
+pub use owner::Owner;
 pub use state::watch_volume;
 use state::{Follower, State};
 use tokio::{
     net::TcpListener,
-    sync::watch,
+    sync::{oneshot, watch},
     task::{JoinError, spawn_blocking},
 };
 use tokio_util::{sync::CancellationToken, task::AbortOnDropHandle};
@@ -64,6 +69,8 @@ pub struct Wiring {
     /// The server adds its metrics to this.
     pub metrics: prometheus::Registry,
     pub status_page: Option<status::StatusListener>,
+    /// Is handed the way to call without HTTP.
+    pub owner: Option<oneshot::Sender<Owner>>,
     pub shutdown: CancellationToken,
 }
 
@@ -105,8 +112,19 @@ impl Server {
 
 /// Serves until `shutdown`, then lets calls in flight finish.
 pub async fn serve(wiring: Wiring) -> Result<(), ServeError> {
-    let Wiring { manifest, volume, zoekt, outliner, listener, report, cluster_keys, metrics, status_page, shutdown } =
-        wiring;
+    let Wiring {
+        manifest,
+        volume,
+        zoekt,
+        outliner,
+        listener,
+        report,
+        cluster_keys,
+        metrics,
+        status_page,
+        owner,
+        shutdown,
+    } = wiring;
     let (first, followed) = (manifest.borrow().clone(), volume.clone());
     let follower = spawn_blocking(|| Follower::new(first, followed, cluster_keys.map(auth::Keys::new))).await?;
     let (publisher, states) = watch::channel(follower.state());
@@ -126,6 +144,7 @@ pub async fn serve(wiring: Wiring) -> Result<(), ServeError> {
         shutdown: shutdown.clone(),
     };
     let server = Arc::new(server);
+    owner.into_iter().for_each(|owner| drop(owner.send(Owner::new(server.clone()))));
     let serving = async {
         let Some(listener) = listener else {
             shutdown.cancelled().await;

@@ -12,5 +12,5 @@ pub mod repos;
 
 pub use codeindex_zoekt::Address as ZoektAddress;
 pub use error::Error;
-pub use index::Searcher;
+pub use index::{ForeignIndex, Searcher};
 pub use paths::PathFilter;

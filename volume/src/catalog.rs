@@ -129,6 +129,38 @@ pub struct Repo {
     pub error: Option<String>,
     /// Runs that died while working on it.
     pub crashes: u32,
+    #[serde(skip_serializing_if = "Omissions::is_empty")]
+    pub omissions: Omissions,
+}
+
+/// What the snapshot of a working tree lacks, though no rule ignores it.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+pub struct Omissions {
+    pub unreadable: u32,
+    pub too_large: u32,
+    /// The first few, each as a path and a reason.
+    pub examples: Vec<String>,
+    /// Every change since its disk was last mounted.
+    pub is_unmounted: bool,
+}
+
+impl Omissions {
+    const EXAMPLES: u32 = 5;
+
+    pub fn is_empty(&self) -> bool {
+        *self == Self::default()
+    }
+
+    pub fn unreadable(&mut self, path: &str, why: &str) {
+        self.unreadable += 1;
+        self.examples.extend((self.unreadable <= Self::EXAMPLES).then(|| format!("cannot read {path}: {why}")));
+    }
+
+    pub fn too_large(&mut self, path: &str, why: &str) {
+        self.too_large += 1;
+        self.examples.extend((self.too_large <= Self::EXAMPLES).then(|| format!("{path}: {why}")));
+    }
 }
 
 /// What the host's listing says of a repository.

@@ -16,7 +16,9 @@ mod scope;
 mod tally;
 pub mod text;
 
-pub use catalog::{Catalog, Facts, Hidden, HiddenBecause, LeftOutRepo, Pass, Repo, RepoNumber, Retired, SourceState};
+pub use catalog::{
+    Catalog, Facts, Hidden, HiddenBecause, LeftOutRepo, Omissions, Pass, Repo, RepoNumber, Retired, SourceState,
+};
 pub use error::VolumeError;
 pub use inbox::{Claim, Hint, Inbox};
 pub use index::{Build, BuildId, Index, IndexStats, IndexedRef, Overlay, Skip};

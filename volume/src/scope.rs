@@ -73,6 +73,10 @@ impl Scope {
         Self { served, visible, notices }
     }
 
+    pub fn add_notice(&mut self, notice: String) {
+        self.notices.push(notice);
+    }
+
     pub fn notices(&self) -> &[String] {
         &self.notices
     }

@@ -30,20 +30,19 @@ func main() {
 	if err != nil {
 		log.Fatal(err)
 	}
-	searcher, err := search.NewDirectorySearcherFast(shards)
+	go func() {
+		_, _ = io.Copy(io.Discard, os.Stdin)
+		// A parent that was killed cannot clear up. Only an empty folder goes.
+		_ = os.Remove(socket)
+		_ = os.Remove(folder)
+		os.Exit(0)
+	}()
+	// The variant that does not wait for the shards would hide a failure to watch for new ones.
+	searcher, err := search.NewDirectorySearcher(shards)
 	if err != nil {
-		log.Fatal(err)
+		log.Fatalf("cannot watch %s, perhaps for lack of inotify watches or instances: %v", shards, err)
 	}
 	service := grpc.NewServer()
 	webserver.RegisterWebserverServiceServer(service, server.NewServer(searcher))
-	go func() {
-		_, _ = io.Copy(io.Discard, os.Stdin)
-		service.Stop()
-	}()
-	err = service.Serve(listener)
-	// A parent that was killed cannot clear up. Only an empty folder goes.
-	_ = os.Remove(folder)
-	if err != nil {
-		log.Fatal(err)
-	}
+	log.Fatal(service.Serve(listener))
 }

@@ -5,6 +5,7 @@ use std::{
     net::SocketAddr,
     path::Path,
     str::FromStr,
+    sync::Arc,
     time::{Duration, Instant},
 };
 
@@ -17,6 +18,7 @@ use tonic::{
 use tonic_prost::ProstCodec;
 
 use crate::{
+    foreign::{ListedRepo, Names},
     query::Query,
     wire::{self, FileMatch},
 };
@@ -57,6 +59,8 @@ pub struct Options {
     /// No further shard is started once this is passed. Which shards have been started by then varies.
     pub total_limit: usize,
     pub context_lines: usize,
+    /// Each file comes with all of its content.
+    pub whole: bool,
     pub time: Duration,
 }
 
@@ -116,6 +120,12 @@ impl FromStr for Address {
     }
 }
 
+impl std::fmt::Display for Address {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        self.0.uri().fmt(f)
+    }
+}
+
 impl From<SocketAddr> for Address {
     fn from(address: SocketAddr) -> Self {
         Self(Endpoint::from_shared(format!("http://{address}")).expect("a socket address is a valid host"))
@@ -126,12 +136,13 @@ impl From<SocketAddr> for Address {
 #[derive(Clone, Debug)]
 pub struct Client {
     channel: Channel,
+    names: Option<Arc<Names>>,
 }
 
 impl Client {
     /// Must be called inside a Tokio runtime.
     pub fn connect(Address(endpoint): Address) -> Self {
-        Self { channel: endpoint.connect_timeout(GRACE).connect_lazy() }
+        Self { channel: endpoint.connect_timeout(GRACE).connect_lazy(), names: None }
     }
 
     /// Dropping the future cancels the search in Zoekt.
@@ -141,11 +152,24 @@ impl Client {
 
     /// How many shards are loaded for each Zoekt id.
     pub async fn loaded_shards(&self) -> Result<HashMap<u32, u32>, Error> {
+        Ok(self.list().await?.iter().map(|entry| (entry.repository.id, entry.stats.shards)).collect())
+    }
+
+    /// Lists an index that somebody else wrote, by name. The client that it gives knows them by the ids in that list.
+    pub async fn adopt(self) -> Result<(Self, Vec<ListedRepo>), Error> {
+        let (names, repos) = Names::of(self.list().await?);
+        Ok((Self { names: Some(Arc::new(names)), ..self }, repos))
+    }
+
+    pub fn is_foreign(&self) -> bool {
+        self.names.is_some()
+    }
+
+    async fn list(&self) -> Result<Vec<wire::RepoListEntry>, Error> {
         within(LIST_TIMEOUT, async {
-            let request = Request::new(wire::ListRequest { query: (&Query::Const(true)).into() });
+            let request = Request::new(wire::ListRequest { query: wire::Q::new(&Query::Const(true), None) });
             let codec = ProstCodec::<_, wire::ListResponse>::default();
-            let listed = self.ready().await?.unary(request, PathAndQuery::from_static(LIST), codec).await?;
-            Ok(listed.into_inner().repos.iter().map(|entry| (entry.repository.id, entry.stats.shards)).collect())
+            Ok(self.ready().await?.unary(request, PathAndQuery::from_static(LIST), codec).await?.into_inner().repos)
         })
         .await
     }
@@ -154,8 +178,9 @@ impl Client {
     async fn collect(&self, query: &Query, options: Options) -> Result<Matches, Error> {
         let started = Instant::now();
         let request = wire::SearchRequest {
-            query: query.into(),
+            query: wire::Q::new(query, self.names.as_deref()),
             options: wire::SearchOptions {
+                whole: options.whole,
                 shard_max_match_count: options.shard_limit as u64,
                 total_max_match_count: options.total_limit as u64,
                 max_wall_time: wire::Duration { seconds: options.time.as_secs(), nanos: options.time.subsec_nanos() },
@@ -177,6 +202,9 @@ impl Client {
             lines += chunk.files.iter().map(FileMatch::line_count).sum::<usize>();
             bytes += chunk.files.iter().map(FileMatch::size).sum::<usize>();
             found.files.extend(chunk.files);
+        }
+        if let Some(names) = &self.names {
+            found.files.iter_mut().for_each(|file| names.translate(file));
         }
         // Zoekt reports its deadline as skipped work, and does not report the shards that the total limit cost.
         found.gaps.timed_out = found.gaps.limited && started.elapsed() >= options.time;

@@ -1,11 +1,13 @@
 //! Speaks Zoekt: its query language, its gRPC API and its shard format.
 
 mod client;
+mod foreign;
 pub mod query;
 pub mod shard;
 mod sketch;
 mod wire;
 
 pub use client::{Address, BadAddress, Client, Error, Gaps, Matches, Options};
+pub use foreign::ListedRepo;
 pub use sketch::{Needs, Sketch};
 pub use wire::{FileMatch, Fragment, LineMatch, SymbolInfo};

@@ -1,15 +1,20 @@
 //! The messages of `zoekt.webserver.v1` that we use, with only the fields that we use.
 
+use std::collections::HashMap;
+
 use bytes::Bytes;
 use prost::{Message, Oneof};
 use roaring::RoaringBitmap;
 
-use crate::query::{Field, Pattern, Query, Text};
+use crate::{
+    foreign::Names,
+    query::{Field, Pattern, Query, Text},
+};
 
-/// Only [`From<&Query>`] fills this in, so `node` is always set.
+/// Only its own functions fill this in, so `node` is always set.
 #[derive(Clone, PartialEq, Message)]
 pub(crate) struct Q {
-    #[prost(oneof = "Node", tags = "2, 3, 4, 5, 8, 9, 11, 12, 13, 14, 15, 16")]
+    #[prost(oneof = "Node", tags = "2, 3, 4, 5, 8, 9, 10, 11, 12, 13, 14, 15, 16, 17")]
     node: Option<Node>,
 }
 
@@ -27,6 +32,8 @@ enum Node {
     BranchesRepos(BranchesRepos),
     #[prost(message, tag = "9")]
     RepoIds(RepoIds),
+    #[prost(message, tag = "10")]
+    RepoSet(RepoSet),
     #[prost(message, tag = "11")]
     FileNameSet(Strings),
     #[prost(message, tag = "12")]
@@ -39,6 +46,22 @@ enum Node {
     Or(Children),
     #[prost(message, tag = "16")]
     Not(Children),
+    #[prost(message, tag = "17")]
+    Branch(Branch),
+}
+
+#[derive(Clone, PartialEq, Message)]
+struct RepoSet {
+    #[prost(map = "string, bool", tag = "1")]
+    names: HashMap<String, bool>,
+}
+
+#[derive(Clone, PartialEq, Message)]
+struct Branch {
+    #[prost(string, tag = "1")]
+    name: String,
+    #[prost(bool, tag = "2")]
+    exact: bool,
 }
 
 /// On the wire a single field is a list of one, so this also serves the nodes that have one child.
@@ -108,9 +131,28 @@ struct Type {
 
 const KIND_FILE_NAME: i32 = 2;
 
-impl From<&Query> for Q {
-    fn from(query: &Query) -> Self {
-        let children = |queries: &[Query]| Children { children: queries.iter().map(Self::from).collect() };
+impl Q {
+    /// The files of these repositories, on `branch` if one is given.
+    pub fn named<'a>(repos: impl Iterator<Item = &'a str>, branch: Option<&str>) -> Self {
+        let repos = Node::RepoSet(RepoSet { names: repos.map(|name| (name.to_owned(), true)).collect() });
+        let branch = branch.map(|name| Node::Branch(Branch { name: name.to_owned(), exact: true }));
+        let children = [repos].into_iter().chain(branch).map(|node| Self { node: Some(node) }).collect();
+        Self { node: Some(Node::And(Children { children })) }
+    }
+
+    pub fn any(children: Vec<Self>) -> Self {
+        Self { node: Some(Node::Or(Children { children })) }
+    }
+
+    /// With `names`, for a foreign index.
+    pub fn new(query: &Query, names: Option<&Names>) -> Self {
+        match (query, names) {
+            (Query::RepoIds(ids), Some(names)) => return names.repos(ids),
+            (Query::Branches(branches), Some(names)) => return names.branches(branches),
+            _ => {}
+        }
+        let children =
+            |queries: &[Query]| Children { children: queries.iter().map(|it| Self::new(it, names)).collect() };
         let node = match query {
             Query::Const(value) => Node::Const(*value),
             Query::Text(text) => text_node(text),
@@ -125,7 +167,7 @@ impl From<&Query> for Q {
             Query::And(queries) => Node::And(children(queries)),
             Query::Or(queries) => Node::Or(children(queries)),
             Query::Not(child) => Node::Not(children(std::slice::from_ref(child))),
-            Query::Quiet(child) => Node::Type(Type { child: vec![child.as_ref().into()], kind: KIND_FILE_NAME }),
+            Query::Quiet(child) => Node::Type(Type { child: vec![Self::new(child, names)], kind: KIND_FILE_NAME }),
         };
         Self { node: Some(node) }
     }
@@ -177,6 +219,8 @@ pub(crate) struct SearchRequest {
 
 #[derive(Clone, PartialEq, Message)]
 pub(crate) struct SearchOptions {
+    #[prost(bool, tag = "2")]
+    pub whole: bool,
     #[prost(uint64, tag = "3")]
     pub shard_max_match_count: u64,
     #[prost(uint64, tag = "4")]
@@ -226,6 +270,8 @@ pub struct FileMatch {
     pub score: f64,
     #[prost(bytes = "bytes", tag = "3")]
     pub path: Bytes,
+    #[prost(bytes = "bytes", tag = "4")]
+    pub(crate) repository: Bytes,
     #[prost(string, repeated, tag = "5")]
     pub branches: Vec<String>,
     /// Left encoded, since most of them are counted and never shown.
@@ -233,6 +279,9 @@ pub struct FileMatch {
     lines: Vec<Bytes>,
     #[prost(uint32, tag = "8")]
     pub repo_id: u32,
+    /// Empty unless whole files were asked for.
+    #[prost(bytes = "bytes", tag = "10")]
+    pub content: Bytes,
     /// Of the file's content.
     #[prost(bytes = "bytes", tag = "11")]
     pub checksum: Bytes,
@@ -319,6 +368,8 @@ pub(crate) struct ListResponse {
 pub(crate) struct RepoListEntry {
     #[prost(message, required, tag = "1")]
     pub repository: Repository,
+    #[prost(message, required, tag = "2")]
+    pub metadata: IndexMetadata,
     #[prost(message, required, tag = "3")]
     pub stats: RepoStats,
 }
@@ -327,10 +378,39 @@ pub(crate) struct RepoListEntry {
 pub(crate) struct Repository {
     #[prost(uint32, tag = "1")]
     pub id: u32,
+    #[prost(string, tag = "2")]
+    pub name: String,
+    #[prost(string, tag = "3")]
+    pub url: String,
+    #[prost(message, repeated, tag = "5")]
+    pub branches: Vec<RepositoryBranch>,
+    #[prost(map = "string, string", tag = "11")]
+    pub raw_config: HashMap<String, String>,
+    #[prost(bool, tag = "14")]
+    pub has_symbols: bool,
+}
+
+#[derive(Clone, PartialEq, Message)]
+pub(crate) struct RepositoryBranch {
+    #[prost(string, tag = "1")]
+    pub name: String,
+    #[prost(string, tag = "2")]
+    pub version: String,
+}
+
+#[derive(Clone, PartialEq, Message)]
+pub(crate) struct IndexMetadata {
+    /// A timestamp has the fields of a duration.
+    #[prost(message, required, tag = "4")]
+    pub index_time: Duration,
 }
 
 #[derive(Clone, PartialEq, Message)]
 pub(crate) struct RepoStats {
     #[prost(uint32, tag = "2")]
     pub shards: u32,
+    #[prost(uint32, tag = "3")]
+    pub documents: u32,
+    #[prost(uint64, tag = "5")]
+    pub content_bytes: u64,
 }

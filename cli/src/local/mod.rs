@@ -1,4 +1,4 @@
-//! `codeindex up`: a CodeIndex served without a cluster.
+//! `codeindex up`: a CodeIndex, or a user's folders, served without a cluster.
 
 mod manifest;
 mod scheduler;
@@ -10,39 +10,46 @@ use std::{net::SocketAddr, path::PathBuf};
 use anyhow::{Context, Result};
 use codeindex_crds::Manifest;
 use codeindex_volume::Volume;
-use stack::Stack;
+pub use stack::{Stack, Watching};
 use tokio::net::TcpListener;
+pub use zoekt::socket_folder;
 
-use crate::{signals, sync::Files};
+use crate::{folders, signals};
 
 #[derive(clap::Args)]
 pub struct Flags {
-    #[command(flatten)]
-    files: Files,
-    /// The folder for mirrors and indexes [default: codeindex/<name> in your cache folder].
+    /// Repositories, plain folders, or folders of them [default: those of `codeindex add`, else the current one].
+    #[arg(value_name = "DIR")]
+    folders: Vec<PathBuf>,
+    /// Instead of folders: files that hold a CodeIndex and its Secrets, as `kubectl apply` takes them.
+    #[arg(short = 'f', long = "filename", value_name = "FILE", num_args = 1.., conflicts_with = "folders")]
+    files: Vec<PathBuf>,
+    /// The folder for mirrors and indexes [default: one under codeindex/ in your cache folder].
     #[arg(long, value_name = "DIR")]
     data: Option<PathBuf>,
     #[arg(long, value_name = "ADDR", default_value = "127.0.0.1:8080")]
     listen: SocketAddr,
     #[command(flatten)]
-    watching: stack::Watching,
+    watching: Watching,
 }
 
 pub async fn run(flags: Flags) -> Result<()> {
-    let (files, manifest) = manifest::Followed::load(flags.files.paths)?;
+    if flags.files.is_empty() {
+        let choice = folders::Choice::new(&flags.folders)?;
+        return folders::instance::up(choice, flags.data, flags.listen, &flags.watching).await;
+    }
+    let (files, manifest) = manifest::Followed::load(flags.files)?;
     let data =
         flags.data.or_else(|| default_data(&manifest.borrow())).context("there is no cache folder; pass --data")?;
     let mut stack = Stack::new(manifest, Volume::create(data)?)?;
     let shutdown = signals::shutdown()?;
-    stack.listener = Some(listen(flags.listen).await?);
+    stack.serve_http(bind(flags.listen).await?)?;
     stack.open_to_watchers(&flags.watching).await?;
     tokio::join!(stack.run(&shutdown), shutdown.run_until_cancelled(files.follow())).0
 }
 
-async fn listen(address: SocketAddr) -> Result<TcpListener> {
-    let listener = TcpListener::bind(address).await.with_context(|| format!("cannot listen on {address}"))?;
-    println!("Serving http://{}/mcp", listener.local_addr()?);
-    Ok(listener)
+pub async fn bind(address: SocketAddr) -> Result<TcpListener> {
+    TcpListener::bind(address).await.with_context(|| format!("cannot listen on {address}"))
 }
 
 pub fn default_data(manifest: &Manifest) -> Option<PathBuf> {

@@ -3,7 +3,7 @@
 use std::{sync::Arc, time::Duration};
 
 use codeindex_crds::{Demand, History, Manifest, Next, Run, RunEnd, next_sync};
-use codeindex_indexer::{Programs, SyncRequest};
+use codeindex_indexer::{Observer, Programs, SyncRequest};
 use codeindex_mcp_server::watch_volume;
 use codeindex_volume::Volume;
 use jiff::Timestamp;
@@ -22,12 +22,18 @@ pub struct Scheduler {
     manifest: watch::Receiver<Arc<Manifest>>,
     volume: Volume,
     programs: Programs,
+    observer: Option<Observer>,
     history: History,
 }
 
 impl Scheduler {
-    pub fn new(manifest: watch::Receiver<Arc<Manifest>>, volume: Volume, programs: Programs) -> Self {
-        Self { manifest, volume, programs, history: History::default() }
+    pub fn new(
+        manifest: watch::Receiver<Arc<Manifest>>,
+        volume: Volume,
+        programs: Programs,
+        observer: Option<Observer>,
+    ) -> Self {
+        Self { manifest, volume, programs, observer, history: History::default() }
     }
 
     pub async fn run(mut self, shutdown: &CancellationToken) {
@@ -75,6 +81,7 @@ impl Scheduler {
             deadline: None,
             stop: stop.clone(),
             progress: logging::progress_bar(),
+            observer: self.observer.clone(),
         }));
         let mut edits = self.manifest.clone();
         let result = loop {

@@ -4,10 +4,13 @@ use std::sync::Arc;
 
 use anyhow::Result;
 use codeindex_crds::{Manifest, Report};
-use codeindex_indexer::Programs;
-use codeindex_mcp_server::{Wiring, status::StatusListener};
+use codeindex_indexer::{Observer, Programs};
+use codeindex_mcp_server::{Owner, Wiring, status::StatusListener};
 use codeindex_volume::Volume;
-use tokio::{net::TcpListener, sync::watch};
+use tokio::{
+    net::TcpListener,
+    sync::{oneshot, watch},
+};
 use tokio_util::sync::CancellationToken;
 
 use super::{scheduler::Scheduler, zoekt::Zoekt};
@@ -27,7 +30,9 @@ pub struct Stack {
     volume: Volume,
     zoekt: Zoekt,
     programs: Programs,
-    pub listener: Option<TcpListener>,
+    listener: Option<TcpListener>,
+    pub observer: Option<Observer>,
+    pub owner: Option<oneshot::Sender<Owner>>,
     metrics: prometheus::Registry,
     status_page: Option<StatusListener>,
 }
@@ -42,9 +47,16 @@ impl Stack {
             zoekt,
             programs: programs::for_sync()?,
             listener: None,
+            observer: None,
+            owner: None,
             metrics: Default::default(),
             status_page: None,
         })
+    }
+
+    /// Prints the address.
+    pub fn serve_http(&mut self, listener: TcpListener) -> Result<()> {
+        Ok(crate::print(&format!("Serving http://{}/mcp", self.listener.insert(listener).local_addr()?))?)
     }
 
     /// Opens the status page and prints its address, and serves metrics if asked to.
@@ -57,7 +69,7 @@ impl Stack {
 
     /// Cancels `shutdown` if it ends for a reason of its own.
     pub async fn run(self, shutdown: &CancellationToken) -> Result<()> {
-        let Self { manifest, volume, zoekt, programs, listener, metrics, status_page } = self;
+        let Self { manifest, volume, zoekt, programs, listener, observer, owner, metrics, status_page } = self;
         let _stop_the_rest = shutdown.clone().drop_guard();
         let (report, reports) = watch::channel(Report::default());
         let wiring = Wiring {
@@ -70,6 +82,7 @@ impl Stack {
             cluster_keys: None,
             metrics,
             status_page,
+            owner,
             shutdown: shutdown.clone(),
         };
         // Zoekt stays until the last call has drained.
@@ -85,7 +98,7 @@ impl Stack {
         let (supervised, served, ..) = tokio::join!(
             zoekt,
             server,
-            Scheduler::new(manifest, volume, programs).run(shutdown),
+            Scheduler::new(manifest, volume, programs, observer).run(shutdown),
             shutdown.run_until_cancelled(log_problems(reports)),
         );
         served.and(supervised)

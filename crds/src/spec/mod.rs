@@ -1,6 +1,7 @@
 //! The spec. Field comments become `kubectl explain` text, so they are written for users.
 
 mod access;
+mod folders;
 mod network;
 mod pods;
 mod source;
@@ -10,6 +11,7 @@ use std::collections::BTreeSet;
 
 pub use access::*;
 use aws_lc_rs::digest;
+pub use folders::*;
 use kube::CustomResource;
 pub use network::*;
 pub use pods::*;

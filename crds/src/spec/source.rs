@@ -3,7 +3,7 @@ use std::fmt;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{Between, HttpUrl, Name, SecretRef, Size, Span, Who};
+use super::{Between, Folders, HttpUrl, Name, SecretRef, Size, Span, Who};
 use crate::schema::{NO_FILE_URLS, rule};
 
 /// One account on one Git host. Its repositories are named `<name>/<path on the host>`.
@@ -31,6 +31,9 @@ pub struct Source {
     pub bitbucket_data_center: Option<OwnHost>,
     /// Any Git server, without an API.
     pub git: Option<GitHost>,
+    #[serde(skip_deserializing, skip_serializing_if = "Option::is_none")]
+    #[schemars(skip)]
+    pub folders: Option<Folders>,
     /// The service account's credential: key `token` (and `username`), or a GitHub App's keys. Absent means anonymous.
     pub secret_ref: Option<SecretRef>,
     /// A Secret whose key `ca.crt` holds the certificates of a private CA.
@@ -245,6 +248,7 @@ impl Source {
             (HostKind::BitbucketCloud, cloud(&self.bitbucket_cloud, "https://bitbucket.org")),
             (HostKind::BitbucketDataCenter, own(&self.bitbucket_data_center)),
             (HostKind::Git, self.git.as_ref().map(|git| git.url.as_str())),
+            (HostKind::Git, self.folders.as_ref().map(|_| "file:///")),
         ]
         .into_iter()
         .find_map(|(kind, url)| Some((kind, url?)))

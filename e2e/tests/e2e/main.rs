@@ -9,6 +9,7 @@ mod files;
 mod history;
 mod hosts;
 mod index;
+mod laptop;
 mod search;
 mod sync;
 mod watching;

@@ -76,10 +76,10 @@ fn bytes(build: &Build) -> u64 {
     build.shard_bytes.iter().sum()
 }
 
-/// Each of `refs` as it was in `earlier`. `None` if one came or went, or the default moved: a base cannot learn that.
+/// Each of `refs` as it was in `earlier`. `None` if one came or went: a base cannot learn that.
 pub(super) fn counterparts<'a>(refs: &[IndexedRef], earlier: &'a [IndexedRef]) -> Option<Vec<&'a IndexedRef>> {
-    let counterpart =
-        |now: &IndexedRef| earlier.iter().find(|old| old.name == now.name && old.is_default == now.is_default);
+    // Shards call the default branch HEAD, so a working tree keeps its base when it switches branch.
+    let counterpart = |now: &IndexedRef| earlier.iter().find(|old| old.zoekt_branch() == now.zoekt_branch());
     refs.iter().map(counterpart).collect::<Option<Vec<_>>>().filter(|found| found.len() == earlier.len())
 }
 

@@ -37,6 +37,8 @@ updateServerInfo = false
 pub struct Git {
     program: PathBuf,
     config: PathBuf,
+    /// Another repository's objects, as a quoted path.
+    borrowed: Option<String>,
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -63,7 +65,14 @@ impl Git {
     pub fn new(program: PathBuf, volume: &Volume) -> Result<Self, VolumeError> {
         let config = volume.tmp().join("gitconfig");
         fs::write(&config, CONFIG).map_err(VolumeError::io("write", &config))?;
-        Ok(Self { program, config })
+        Ok(Self { program, config, borrowed: None })
+    }
+
+    /// A git that can also read the objects in this folder.
+    pub fn borrowing(&self, objects: &Path) -> Self {
+        let escaped: String =
+            objects.as_os_str().as_encoded_bytes().iter().map(|byte| format!("\\{byte:03o}")).collect();
+        Self { borrowed: Some(format!("\"{escaped}\"")), ..self.clone() }
     }
 
     /// Gives what it printed. Dropping the future ends git and all that it started.
@@ -112,6 +121,7 @@ impl Git {
             ("GIT_ALLOW_PROTOCOL", "https:http:ssh:file"),
             ("LC_ALL", "C"),
         ]);
+        command.envs(self.borrowed.iter().map(|objects| ("GIT_ALTERNATE_OBJECT_DIRECTORIES", objects)));
         if let Some(remote) = invocation.remote {
             command.env("GIT_CONFIG_COUNT", remote.config.len().to_string()).envs(remote.env.iter().cloned());
             for (position, (key, value)) in remote.config.iter().enumerate() {

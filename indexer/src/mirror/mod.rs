@@ -4,7 +4,9 @@
 //! names, so no rename or force-push on the host can clash with what is here or take away what is being served.
 
 mod git;
+mod pack;
 mod upkeep;
+mod working_tree;
 
 use std::{
     collections::BTreeSet,
@@ -17,6 +19,7 @@ use codeindex_hosts::{Advertised, Remote};
 use codeindex_volume::{IndexedRef, RepoNumber, Volume, VolumeError, open_mirror};
 use git::Invocation;
 pub use git::{Git, GitError};
+pub use pack::PackWriter;
 pub use upkeep::remove_leftovers;
 
 use crate::refs::{Tip, parse_ls_remote};
@@ -67,7 +70,11 @@ impl Mirror {
     }
 
     fn config(&self, tips: &[Tip]) -> String {
-        let format = if tips.iter().any(|tip| tip.object.len() == 64) {
+        self.config_for(tips.iter().any(|tip| tip.object.len() == 64))
+    }
+
+    fn config_for(&self, is_sha256: bool) -> String {
+        let format = if is_sha256 {
             "repositoryformatversion = 1\n[extensions]\nobjectformat = sha256"
         } else {
             "repositoryformatversion = 0"
@@ -107,7 +114,7 @@ impl Mirror {
     /// Replaces the mirror, if there is one, only once the new one is whole.
     pub async fn clone_afresh(&self, remote: &Remote, tips: &[Tip]) -> Result<(), MirrorError> {
         let cloned = async {
-            self.create_staging(tips).map_err(VolumeError::io("create", &self.staging))?;
+            create_bare(&self.staging, &self.config(tips)).map_err(VolumeError::io("create", &self.staging))?;
             self.fetch_into(&self.staging, remote, tips).await?;
             upkeep::seal(&self.staging)?;
             let old = self.staging.with_extension("old");
@@ -124,14 +131,6 @@ impl Mirror {
             let _ = tokio::fs::remove_dir_all(&self.staging).await;
         }
         cloned
-    }
-
-    /// All that `git init --bare` would make, without the cost of a process.
-    fn create_staging(&self, tips: &[Tip]) -> io::Result<()> {
-        fs::create_dir_all(self.staging.join("objects/pack"))?;
-        fs::create_dir_all(self.staging.join("refs/pins"))?;
-        fs::write(self.staging.join("HEAD"), "ref: refs/heads/unused\n")?;
-        fs::write(self.staging.join("config"), self.config(tips))
     }
 
     async fn fetch_into(&self, folder: &Path, remote: &Remote, tips: &[Tip]) -> Result<(), GitError> {
@@ -165,6 +164,14 @@ impl Mirror {
         };
         tips.iter().filter_map(named).collect()
     }
+}
+
+/// All that `git init --bare` would make, without the cost of a process.
+fn create_bare(folder: &Path, config: &str) -> io::Result<()> {
+    fs::create_dir_all(folder.join("objects/pack"))?;
+    fs::create_dir_all(folder.join("refs/pins"))?;
+    fs::write(folder.join("HEAD"), "ref: refs/heads/unused\n")?;
+    fs::write(folder.join("config"), config)
 }
 
 fn pin(mirror: &Path, object: &str) -> PathBuf {

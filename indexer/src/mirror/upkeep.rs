@@ -73,11 +73,7 @@ impl Mirror {
     }
 
     fn pin_only(&self, keep: &BTreeSet<&str>) -> io::Result<()> {
-        for object in keep.iter().filter(|object| !pin(&self.path, object).exists()) {
-            let staged = self.path.join("pin.lock");
-            fs::write(&staged, format!("{object}\n"))?;
-            fs::rename(staged, pin(&self.path, object))?;
-        }
+        keep.iter().try_for_each(|object| write_pin(&self.path, object))?;
         let is_kept = |pin: &Path| pin.file_name().and_then(|name| name.to_str()).is_some_and(|id| keep.contains(id));
         files(&self.path.join("refs/pins"))
             .into_iter()
@@ -86,8 +82,21 @@ impl Mirror {
     }
 
     async fn local(&self, arguments: &[&str]) -> Result<String, GitError> {
-        self.git.run(Invocation { folder: &self.path, arguments, remote: None, input: "", limit: TRANSFER_LIMIT }).await
+        self.local_with(arguments, "").await
     }
+
+    pub(super) async fn local_with(&self, arguments: &[&str], input: &str) -> Result<String, GitError> {
+        self.git.run(Invocation { folder: &self.path, arguments, remote: None, input, limit: TRANSFER_LIMIT }).await
+    }
+}
+
+pub(super) fn write_pin(mirror: &Path, object: &str) -> io::Result<()> {
+    if pin(mirror, object).exists() {
+        return Ok(());
+    }
+    let staged = mirror.join("pin.lock");
+    fs::write(&staged, format!("{object}\n"))?;
+    fs::rename(staged, pin(mirror, object))
 }
 
 pub(super) fn seal(mirror: &Path) -> Result<(), VolumeError> {
@@ -124,14 +133,14 @@ pub(super) fn packed_bytes(mirror: &Path) -> u64 {
     files(&mirror.join("objects/pack")).iter().filter_map(|file| Some(file.metadata().ok()?.len())).sum()
 }
 
-fn packs(mirror: &Path) -> Vec<PathBuf> {
+pub(super) fn packs(mirror: &Path) -> Vec<PathBuf> {
     let mut packs = files(&mirror.join("objects/pack"));
     packs.retain(|file| file.extension().is_some_and(|extension| extension == "pack"));
     packs
 }
 
 /// Sorted. A folder that cannot be read has none.
-fn files(folder: &Path) -> Vec<PathBuf> {
+pub(super) fn files(folder: &Path) -> Vec<PathBuf> {
     let mut files: Vec<_> = fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| entry.path()).collect();
     files.sort();
     files

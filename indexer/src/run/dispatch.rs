@@ -53,11 +53,13 @@ impl Runner {
                 continue;
             }
             lane.is_listing = true;
-            let (source, claims, stop) =
-                (lane.source.clone(), mem::take(&mut lane.unplaced), self.workshop.cancel.clone());
+            let (source, claims, workshop) =
+                (lane.source.clone(), mem::take(&mut lane.unplaced), self.workshop.clone());
+            let known = self.catalog.repos.values().filter(|repo| repo.source == *name && repo.hidden.is_none());
+            let known = known.cloned().collect();
             self.tasks.spawn(async move {
                 let began_at = Timestamp::now();
-                let result = stop.run_until_cancelled(source.host.list()).await;
+                let result = workshop.cancel.run_until_cancelled(source.list(known, &workshop)).await;
                 Event::Listed(ListingDone { source: source.spec.name.clone(), for_pass, began_at, claims, result })
             });
         }

@@ -27,6 +27,7 @@ use tokio_util::sync::CancellationToken;
 use self::{hints::Push, lane::Lane};
 use crate::{
     build::{Builder, FileRules},
+    folder::Observer,
     listing,
     mirror::Git,
     source::Connected,
@@ -59,6 +60,8 @@ pub struct SyncRequest {
     /// Abandons the work under way. What is done is still published.
     pub stop: CancellationToken,
     pub progress: watch::Sender<Progress>,
+    /// Learns what to watch in a source of folders.
+    pub observer: Option<Observer>,
 }
 
 #[derive(Debug)]
@@ -194,6 +197,7 @@ impl Runner {
             rules,
             next_number: AtomicU32::new(catalog.next_number),
             cancel: request.stop.child_token(),
+            observer: request.observer.clone(),
         });
         let mut runner = Self {
             lock,

@@ -149,13 +149,14 @@ impl Runner {
 
 /// Gives the builds that the repository no longer uses.
 fn accept(repo: &mut Repo, updated: Updated) -> Vec<Retired> {
-    let Updated { checked_at, fetched, index, refs_left_out } = updated;
+    let Updated { checked_at, fetched, index, refs_left_out, omissions } = updated;
     let old = mem::replace(&mut repo.index, index);
     repo.hidden.take_if(|hidden| hidden.because == HiddenBecause::Denied);
     repo.confirmed_at = repo.confirmed_at.max(Some(checked_at));
     repo.checked_at = Some(checked_at);
     repo.fetched = Some(fetched);
     repo.refs_left_out = refs_left_out;
+    repo.omissions = omissions;
     repo.rebuild = false;
     repo.error = None;
 

@@ -51,6 +51,15 @@ pub struct State {
     pub report: Arc<Report>,
 }
 
+impl State {
+    /// How far the first look at a user's folders is, until it has ended. Only their owner ever calls.
+    pub fn catching_up(&self) -> Option<Progress> {
+        let has_folders = self.manifest.index.spec.sources.iter().any(|source| source.folders.is_some());
+        let ProgressReport { done, total } = self.report.progress.unwrap_or(ProgressReport { done: 0, total: 0 });
+        (has_folders && !self.ready).then_some(Progress { done, total })
+    }
+}
+
 /// Each part is made again only when something that it follows from has changed.
 pub struct Follower {
     volume: Volume,

@@ -144,6 +144,8 @@ fn caveat(published: &Arc<Repo>, version: Option<&Arc<Repo>>) -> Option<&'static
         _ if !Arc::ptr_eq(version, published) => Some("a newer index is loading; this is the one before."),
         (Some(_), Some(_)) => Some("its last sync failed, so it may be out of date."),
         (None, Some(_)) => Some("its sync failed, so it cannot be searched."),
+        _ if published.omissions.is_unmounted => Some("its disk is not mounted; this is how it last was."),
+        _ if published.omissions.unreadable > 0 => Some("some of its files cannot be read; list_repos says which."),
         _ => None,
     }
 }

@@ -92,6 +92,9 @@ async fn details(mut page: Page<'_>, repo: RepoHandle<'_>) -> Outcome {
     }
     lines.extend(record.error.iter().map(|error| format!("last sync failed: {}", clip(error, 0, 400))));
     lines.extend(record.checked_at.map(|at| format!("checked against the host {} ago", age(at))));
+    let omitted = (record.omissions.unreadable + record.omissions.too_large) as usize;
+    lines.extend((omitted > 0).then(|| format!("left out of the snapshot: {}", count(omitted, "path"))));
+    lines.extend(record.omissions.examples.iter().map(|example| format!("  {}", clip(example, 0, 300))));
     if let Some(index) = repo.index() {
         lines.extend(index_lines(repo, index));
     }
@@ -108,12 +111,11 @@ async fn details(mut page: Page<'_>, repo: RepoHandle<'_>) -> Outcome {
 fn index_lines(repo: RepoHandle, index: &Index) -> Vec<String> {
     const EXAMPLES: usize = 3;
     let stats = &index.stats;
-    let mut lines = vec![format!(
-        "indexed {} ago: {} KiB of text, {}",
-        age(index.indexed_at),
-        stats.text_bytes.div_ceil(1024),
-        count(stats.symbols as usize, "symbol")
-    )];
+    // Somebody else's Zoekt does not tell how many it has.
+    let symbols =
+        if stats.symbols > 0 { format!(", {}", count(stats.symbols as usize, "symbol")) } else { String::new() };
+    let (indexed, kibibytes) = (age(index.indexed_at), stats.text_bytes.div_ceil(1024));
+    let mut lines = vec![format!("indexed {indexed} ago: {kibibytes} KiB of text{symbols}")];
     if stats.symbol_failures > 0 {
         lines.push(format!("no symbols for {}: ctags failed", count(stats.symbol_failures as usize, "file")));
     }

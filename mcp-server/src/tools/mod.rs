@@ -20,6 +20,7 @@ mod reading;
 mod refresh_repo;
 mod search_code;
 pub(crate) mod text;
+pub(crate) mod without_mirrors;
 
 use std::sync::{Arc, LazyLock};
 
@@ -63,15 +64,21 @@ pub struct Call {
     pub limits: Limits,
     /// Fires when the caller has gone.
     pub cancel: CancellationToken,
-    pub(crate) refresher: crate::refresh::Refresher,
+    pub(crate) refresher: Option<crate::refresh::Refresher>,
 }
 
-#[derive(Debug)]
+#[derive(Debug, serde::Serialize, serde::Deserialize)]
 pub struct Answer {
     pub text: String,
     pub is_error: bool,
     /// The repositories that it shows something of.
     pub repos: Vec<String>,
+}
+
+impl Answer {
+    pub fn error(text: String) -> Self {
+        Self { text, is_error: true, repos: Vec::new() }
+    }
 }
 
 /// Why a call failed, in words that help the caller to correct it.
@@ -102,14 +109,17 @@ pub fn list() -> Vec<rmcp::model::Tool> {
 
 /// `None` if there is no such tool.
 pub async fn call(name: &str, arguments: &Map<String, Value>, call: &Call) -> Option<Answer> {
-    let tool = TOOLS.iter().find(|tool| tool.name == name)?;
-    let run = async { (tool.run)(&Args::check(tool.name, tool.params, arguments)?, call).await };
-    let outcome = call.cancel.run_until_cancelled(run).await;
-    let outcome = outcome.unwrap_or_else(|| Err(codeindex_search::Error::Cancelled.into()));
-    Some(outcome.unwrap_or_else(|failure| failure.answer(call)))
+    Some(TOOLS.iter().find(|tool| tool.name == name)?.answer(arguments, call).await)
 }
 
 impl Tool {
+    async fn answer(&self, arguments: &Map<String, Value>, call: &Call) -> Answer {
+        let run = async { (self.run)(&Args::check(self.name, self.params, arguments)?, call).await };
+        let outcome = call.cancel.run_until_cancelled(run).await;
+        let outcome = outcome.unwrap_or_else(|| Err(codeindex_search::Error::Cancelled.into()));
+        outcome.unwrap_or_else(|failure| failure.answer(call))
+    }
+
     fn described(&self) -> rmcp::model::Tool {
         // Without these hints some clients ask the user before every call.
         let hints = ToolAnnotations::new().read_only(self.read_only).destructive(false).idempotent(true);
@@ -125,7 +135,7 @@ impl Failure {
         let mut message = String::new();
         text::push_inline(&mut message, &self.0);
         let text = format!("{}\n{}", text::clip(&message, 0, room), page::notice_lines(call.scope.notices(), room));
-        Answer { text: text.trim_end().to_owned(), is_error: true, repos: Vec::new() }
+        Answer::error(text.trim_end().to_owned())
     }
 }
 

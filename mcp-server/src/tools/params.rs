@@ -21,7 +21,7 @@ enum Kind {
 
 #[derive(Clone, Copy)]
 pub(super) struct Param {
-    name: &'static str,
+    pub name: &'static str,
     kind: Kind,
     /// Empty where the name says enough: the whole tool list has a budget of bytes.
     help: &'static str,

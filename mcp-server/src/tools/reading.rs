@@ -107,16 +107,7 @@ impl<'a> At<'a> {
 
     /// The lines, counted from 0, that `symbol`, `start_line` and `end_line` select: ascending and apart.
     pub fn spans(&self, file: &File, args: &Args, page: &mut Page) -> Result<Vec<Range<usize>>, Failure> {
-        let total = file.text()?.line_count();
-        let (start, end) =
-            (args.number("start_line").unwrap_or(1).max(1), args.number("end_line").filter(|&end| end > 0));
-        if start > total.max(1) {
-            return Err(Failure(format!("`start_line` is {start}, but the file has {}.", count(total, "line"))));
-        }
-        if end.is_some_and(|end| end < start) {
-            return Err(Failure("`end_line` is before `start_line`.".into()));
-        }
-        let asked = start - 1..end.unwrap_or(total).min(total);
+        let asked = asked_lines(file.text()?, args)?;
         let Some(name) = args.text("symbol") else { return Ok(vec![asked]) };
 
         let name = name.trim().trim_end_matches("()");
@@ -141,6 +132,19 @@ impl<'a> At<'a> {
         }
         Ok(spans)
     }
+}
+
+/// The lines, counted from 0, that `start_line` and `end_line` select.
+pub(super) fn asked_lines(text: &Text, args: &Args) -> Result<Range<usize>, Failure> {
+    let total = text.line_count();
+    let (start, end) = (args.number("start_line").unwrap_or(1).max(1), args.number("end_line").filter(|&end| end > 0));
+    if start > total.max(1) {
+        return Err(Failure(format!("`start_line` is {start}, but the file has {}.", count(total, "line"))));
+    }
+    if end.is_some_and(|end| end < start) {
+        return Err(Failure("`end_line` is before `start_line`.".into()));
+    }
+    Ok(start - 1..end.unwrap_or(total).min(total))
 }
 
 fn no_such_symbol(outline: &Outline, name: &str) -> Failure {

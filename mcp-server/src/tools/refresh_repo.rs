@@ -22,7 +22,8 @@ async fn run(args: &Args, call: &Call) -> Outcome {
     let page = Page::new(args, call)?;
     let repo = repos::one(&call.scope, args.required("repo"))?;
     let name = repo.name();
-    let refreshed = call.refresher.refresh(repo.repo()).await;
+    let refresher = call.refresher.as_ref().ok_or_else(|| Failure("This server does not index anything.".into()))?;
+    let refreshed = refresher.refresh(repo.repo()).await;
     let summary = match refreshed
         .map_err(|_| Failure("The refresh cannot be queued; the server's log says why.".into()))?
     {

@@ -44,7 +44,7 @@ impl Content {
         })
     }
 
-    fn of_file(stored: Vec<u8>) -> Self {
+    pub(crate) fn of_file(stored: Vec<u8>) -> Self {
         let bytes = stored.len() as u64;
         let text = match without_bom(&stored) {
             Cow::Borrowed(text) if text.len() == stored.len() => stored,

@@ -53,6 +53,11 @@ impl Searcher {
         self.gather(selection, query, Options { context_lines, ..THOROUGH }).await
     }
 
+    /// For one file, with all of its content.
+    pub(super) async fn whole<'a>(&self, selection: &Selection<'a>, query: &Query) -> Result<Hits<'a>, Error> {
+        self.gather(selection, query, Options { whole: true, ..THOROUGH }).await
+    }
+
     /// Explains an empty answer if its filters leave no file to search.
     pub(super) async fn advice_on_filters(&self, selection: &Selection<'_>) -> Result<Option<String>, Error> {
         if selection.targets.is_empty() || (selection.paths.selects_all() && selection.language.is_none()) {
@@ -87,4 +92,4 @@ impl Searcher {
 }
 
 const THOROUGH: Options =
-    Options { shard_limit: THOROUGH_LINES, total_limit: THOROUGH_LINES, context_lines: 0, time: TIME };
+    Options { shard_limit: THOROUGH_LINES, total_limit: THOROUGH_LINES, context_lines: 0, whole: false, time: TIME };

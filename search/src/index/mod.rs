@@ -6,6 +6,7 @@
 mod attempt;
 mod candidates;
 mod code;
+mod foreign;
 mod found;
 mod gather;
 mod lower;
@@ -21,6 +22,7 @@ mod symbols;
 
 pub use code::{CodeSearch, FileLines};
 pub use codeindex_syntax::outline::Role;
+pub use foreign::ForeignIndex;
 pub use found::{Coverage, File, Found, Line, RepoCount, Totals, Window};
 pub use references::{Reference, References};
 pub use searcher::Searcher;

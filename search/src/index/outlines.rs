@@ -37,7 +37,7 @@ impl Searcher {
         let is_missing = |at: &usize| {
             outlines[*at].is_none() && hits[*at].line_count() > 0 && Outline::supports(&hits[*at].file.path)
         };
-        let missing: Vec<_> = (0..hits.len()).filter(is_missing).collect();
+        let missing: Vec<_> = (0..hits.len()).filter(|_| !self.zoekt.is_foreign()).filter(is_missing).collect();
         let files = missing.iter().map(|at| &hits[*at].file);
         let jobs = files.map(|file| (file.repo, (file.at.commit.clone(), file.path.clone())));
         let outliner = self.outliner.clone();

@@ -23,12 +23,11 @@ pub struct Searcher {
 impl Searcher {
     /// Connects on first use, and again whenever Zoekt has restarted. Must be called inside a Tokio runtime.
     pub fn connect(zoekt: Address, outliner: Outliner) -> Self {
-        Self {
-            zoekt: Client::connect(zoekt),
-            outlines: Shortcuts::new(SHORTCUTS),
-            sketches: Sketches::default(),
-            outliner,
-        }
+        Self::over(Client::connect(zoekt), outliner)
+    }
+
+    pub(super) fn over(zoekt: Client, outliner: Outliner) -> Self {
+        Self { zoekt, outlines: Shortcuts::new(SHORTCUTS), sketches: Sketches::default(), outliner }
     }
 
     /// How many shards of each build Zoekt has loaded. A build may be served once all of its shards are.

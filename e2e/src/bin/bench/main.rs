@@ -4,6 +4,7 @@ mod access;
 mod cluster;
 mod history;
 mod index;
+mod laptop;
 mod search;
 
 mod sync;
@@ -23,6 +24,7 @@ const SUITES: &[(&str, Suite)] = &[
     ("index", index::run),
     ("history", history::run),
     ("access", access::run),
+    ("laptop", laptop::run),
     ("cluster", cluster::run),
 ];
 

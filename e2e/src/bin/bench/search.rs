@@ -180,8 +180,13 @@ fn own_time(table: &mut Table, site: &Site, up: &Up, names: &[String]) -> Result
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
     let address = zoekt.url.trim_start_matches("http://").parse()?;
     let client = runtime.block_on(async { Client::connect(address) });
-    let options =
-        Options { shard_limit: 1 << 20, total_limit: 1 << 20, context_lines: 0, time: Duration::from_secs(10) };
+    let options = Options {
+        shard_limit: 1 << 20,
+        total_limit: 1 << 20,
+        context_lines: 0,
+        whole: false,
+        time: Duration::from_secs(10),
+    };
     let catalog = site.catalog()?;
     let sketch = |build: &Build| {
         let shards: Vec<_> = (0..build.shard_bytes.len()).map(|n| site.volume().shard(build.id, n)).collect();

@@ -112,8 +112,13 @@ fn parses_as_zoekt_does() {
     let oracle = Webserver::start(&shards).unwrap();
     let runtime = tokio::runtime::Runtime::new().unwrap();
     let client = runtime.block_on(async { Client::connect(oracle.url["http://".len()..].parse().unwrap()) });
-    let options =
-        Options { shard_limit: 1 << 20, total_limit: 1 << 20, context_lines: 0, time: Duration::from_secs(60) };
+    let options = Options {
+        shard_limit: 1 << 20,
+        total_limit: 1 << 20,
+        context_lines: 0,
+        whole: false,
+        time: Duration::from_secs(60),
+    };
 
     type Places = BTreeSet<(u64, String, u64)>;
     let ours = |text: &str| -> Option<Places> {

@@ -1,0 +1,179 @@
+//! What of a folder is searchable, and how it follows edits.
+
+use std::{fs, os::unix::fs::symlink};
+
+use anyhow::Result;
+use codeindex_e2e::{
+    laptop::Laptop,
+    programs::output,
+    repo::{Repo, git},
+};
+use codeindex_volume::Catalog;
+use serde_json::json;
+
+use super::wait_for_text;
+
+#[test]
+fn edits_are_a_commit_on_top_of_the_history() -> Result<()> {
+    let laptop = Laptop::new()?;
+    let repo = laptop.repo("api")?;
+    let head = repo.commit(&[("lib.rs", "fn committed() {}\n"), ("old.rs", "fn doomed() {}\n")])?;
+    let mut agent = laptop.agent(&["api"])?;
+    let clean = agent.call("search_code", json!({"query": "committed"}))?;
+    assert!(clean.contains(&format!("local/api@{} lib.rs", &head[..7])), "{clean}");
+
+    repo.write("lib.rs", "fn committed() {}\nfn edited() {}\n")?;
+    repo.write("new/deep/untracked.rs", "fn fresh() {}\n")?;
+    fs::remove_file(repo.path.join("old.rs"))?;
+    agent.wait_for_files("edited or fresh or doomed", &["local/api lib.rs", "local/api new/deep/untracked.rs"])?;
+    let log = agent.call("git_log", json!({"repo": "api"}))?;
+    assert!(log.contains("Uncommitted changes") && log.contains(&head[..10]), "{log}");
+    assert!(agent.call("git_diff", json!({"repo": "api", "base": head}))?.contains("+fn edited"));
+    assert!(agent.call("find_symbol", json!({"name": "fresh"}))?.contains("untracked.rs"));
+
+    let head = repo.commit_all("Keep the edits")?;
+    wait_for_text(&format!("@{}", &head[..7]), || agent.call("search_code", json!({"query": "edited"})))?;
+    drop(agent);
+    laptop.wait_until_nothing_runs()?;
+    let mirror = fs::read_dir(laptop.volumes()[0].mirrors())?.next().unwrap()?.path();
+    output(git().arg("--git-dir").arg(mirror).args(["fsck", "--full", "--strict"]))?;
+
+    repo.write("lib.rs", "fn while_nothing_ran() {}\n")?;
+    assert_eq!(laptop.agent(&["api"])?.files("while_nothing_ran")?, ["local/api lib.rs"]);
+    Ok(())
+}
+
+#[test]
+fn folders_that_are_renamed_or_made_again_stay_watched() -> Result<()> {
+    let laptop = Laptop::new()?;
+    laptop.write("notes/a/b/one.txt", "needle")?;
+    let mut agent = laptop.agent(&["notes"])?;
+    assert_eq!(agent.files("needle")?, ["local/notes a/b/one.txt"]);
+    fs::rename(laptop.home.join("notes/a"), laptop.home.join("notes/c"))?;
+    agent.wait_for_files("needle", &["local/notes c/b/one.txt"])?;
+    laptop.write("notes/c/b/two.txt", "needle")?;
+    agent.wait_for_files("needle", &["local/notes c/b/one.txt", "local/notes c/b/two.txt"])?;
+    fs::remove_dir_all(laptop.home.join("notes"))?;
+    wait_for_text("no repositories", || agent.call("list_repos", json!({})))?;
+    // Enough saves for the mirror's packs to be merged.
+    for round in 0..35 {
+        laptop.write("notes/c/b/one.txt", format!("round{round}x"))?;
+        agent.wait_for_files(&format!("round{round}x"), &["local/notes c/b/one.txt"])?;
+    }
+    Ok(())
+}
+
+#[test]
+fn ignore_files_mean_what_they_mean_to_git() -> Result<()> {
+    let laptop = Laptop::new()?;
+    let repo = laptop.repo("app")?;
+    repo.commit(&[("build/tracked.txt", "needle"), ("tracked.log", "needle")])?;
+    repo.write(".gitignore", "\u{feff}*.log\r\n/build/\r\n!keep.log\r\n[bad\r\n\\#hash\r\ndocs/**/draft*\r\n")?;
+    repo.write("sub/.gitignore", "/local.txt\n!sub.log\n")?;
+    repo.write(".git/info/exclude", "private*\n")?;
+    let paths = "a.log keep.log build/new.txt sub/build/x.txt sub/local.txt sub/deep/local.txt sub/sub.log sub.log \
+                 private.txt #hash docs/a/b/draft1 docs/final";
+    paths.split(' ').try_for_each(|path| repo.write(path, "needle"))?;
+    let by_git = repo.git(["grep", "--untracked", "-l", "needle"])? + "\n" + &repo.git(["ls-files"])?;
+    let mut expected: Vec<_> = by_git.lines().map(|path| format!("local/app {path}")).collect();
+    expected.sort();
+    expected.dedup();
+    let mut agent = laptop.agent(&["app"])?;
+    assert_eq!((agent.files("needle")?, expected.len()), (expected, 7));
+
+    repo.write("tracked.log", "changed")?;
+    agent.wait_for_files("changed", &["local/app tracked.log"])?;
+    repo.write(".codeindexignore", "tracked.*\ndocs/\n")?;
+    repo.write("sub/.codeindexignore", "*.txt\n")?;
+    repo.write(".git/info/exclude", "")?;
+    agent.wait_for_files("needle", &["local/app keep.log", "local/app private.txt", "local/app sub/sub.log"])?;
+
+    // A part of a repository is under its rules.
+    repo.write("sub/other.log", "needle")?;
+    assert_eq!(laptop.agent(&["app/sub"])?.files("needle")?, ["local/sub sub.log"]);
+    Ok(())
+}
+
+#[test]
+fn a_folder_of_projects_is_followed_as_they_come_and_go() -> Result<()> {
+    let laptop = Laptop::new()?;
+    laptop.repo("code/acme/api")?.commit(&[("a.txt", "needle")])?;
+    laptop.repo("code/1/2/3/too-deep")?.commit(&[("b.txt", "needle")])?;
+    laptop.repo("elsewhere")?.commit(&[("c.txt", "needle")])?;
+    laptop.repo("code/unborn")?.write("d.txt", "needle")?;
+    symlink(laptop.home.join("elsewhere"), laptop.home.join("code/linked"))?;
+    symlink(laptop.home.join("code/acme/api"), laptop.home.join("code/again"))?;
+    laptop.write("code/package/go.mod", "needle")?;
+    laptop.write("code/package/node_modules/x/index.js", "needle")?;
+    let mut agent = laptop.agent(&["code"])?;
+    let mut expected = vec![
+        "local/code 1/2/3/too-deep/b.txt",
+        "local/code/acme/api a.txt",
+        "local/code/linked c.txt",
+        "local/code/package go.mod",
+        "local/code/unborn d.txt",
+    ];
+    assert_eq!(agent.files("needle")?, expected);
+
+    laptop.repo("code/acme/web")?.commit(&[("e.txt", "needle")])?;
+    fs::remove_dir_all(laptop.home.join("code/acme/api"))?;
+    expected[1] = "local/code/acme/web e.txt";
+    agent.wait_for_files("needle", &expected)?;
+    laptop.write("elsewhere/c.txt", "edited")?;
+    agent.wait_for_files("edited", &["local/code/linked c.txt"])
+}
+
+#[test]
+fn every_kind_of_checkout_has_its_history() -> Result<()> {
+    let laptop = Laptop::new()?;
+    let origin = laptop.repo("origin")?;
+    origin.commit(&[("a.txt", "first")])?;
+    origin.write("a.txt", "needle")?;
+    origin.commit_all("Landmark")?;
+    origin.git(["config", "uploadpack.allowFilter", "true"])?;
+    let (url, code) = (format!("file://{}", origin.path.display()), Repo { path: laptop.home.join("code") });
+    fs::create_dir(&code.path)?;
+    code.git(["clone", "--depth=1", &url, "shallow"])?;
+    code.git(["clone", "--filter=blob:none", &url, "par:tial"])?;
+    origin.git(["worktree", "add", "--detach", "../code/worktree"])?;
+    code.git(["init", "--object-format=sha256", "sha256"])?;
+    let sha256 = Repo { path: code.path.join("sha256") };
+    sha256.write("a.txt", "needle")?;
+    sha256.commit_all("Landmark")?;
+    sha256.git(["gc", "--quiet"])?;
+    let outer = laptop.repo("code/outer")?;
+    outer.git(["-c", "protocol.file.allow=always", "submodule", "add", &url, "inner"])?;
+    let head = outer.commit_all("Add a submodule")?;
+
+    let names = ["outer/inner", "par:tial", "sha256", "shallow", "worktree"].map(|name| format!("local/code/{name}"));
+    names.iter().try_for_each(|name| laptop.write(&format!("{}/new.txt", &name["local/".len()..]), "untracked"))?;
+    let mut agent = laptop.agent(&["code"])?;
+    assert_eq!(agent.files("needle")?, names.each_ref().map(|name| format!("{name} a.txt")));
+    for name in &names {
+        let log = agent.call("git_log", json!({"repo": name}))?;
+        assert!(log.contains("Uncommitted changes") && log.contains("Landmark"), "{log}");
+    }
+    assert!(agent.call("list_repos", json!({"query": "local/code/outer"}))?.contains(&head[..7]));
+    Ok(())
+}
+
+#[test]
+fn a_switch_of_ten_thousand_files_costs_one_update() -> Result<()> {
+    let laptop = Laptop::new()?;
+    let repo = laptop.repo("big")?;
+    let write_all = |text: &str| (0..10_000).try_for_each(|n| repo.write(format!("{}/{n}.dat", n % 50), text));
+    write_all("before")?;
+    repo.commit(&[("mark", "on main")])?;
+    repo.git(["switch", "--quiet", "--create", "other"])?;
+    write_all("after")?;
+    repo.commit(&[("mark", "on other")])?;
+    let mut agent = laptop.agent(&["big"])?;
+    assert_eq!(agent.files("\"on other\"")?, ["local/big mark"]);
+    let builds = || anyhow::Ok(Catalog::load(&laptop.volumes()[0])?.unwrap().next_number);
+    let before = builds()?;
+    repo.git(["switch", "--quiet", "main"])?;
+    agent.wait_for_files("\"on main\"", &["local/big mark"])?;
+    assert!(agent.call("refresh_repo", json!({"repo": "big"}))?.contains("main is at"));
+    assert_eq!(builds()? - before, 1);
+    Ok(())
+}

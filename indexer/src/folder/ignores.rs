@@ -1,0 +1,141 @@
+//! Which of a folder's entries are left out. Patterns mean what they mean to Git.
+
+use std::{
+    fs,
+    os::unix::ffi::OsStrExt,
+    path::{Path, PathBuf},
+    sync::Arc,
+};
+
+use codeindex_crds::FolderRoot;
+use codeindex_volume::text;
+use gix::glob::{Pattern, pattern::Case, wildmatch::Mode};
+
+use super::{checkout::Checkout, open::Folder};
+
+pub const GIT_IGNORE: &str = ".gitignore";
+pub const OWN_IGNORE: &str = ".codeindexignore";
+const MAX_BYTES: u64 = 1 << 20;
+/// A plain folder often has no `.gitignore` to say so.
+const NEVER_SOURCE: &[u8] = b"node_modules/\n__pycache__/\n.venv/\n.hg/\n.svn/\n.jj/\n.DS_Store\n";
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Verdict {
+    Kept,
+    IgnoredUnlessTracked,
+    Ignored,
+}
+
+/// The patterns of one file, in front of those from further out.
+struct Layer {
+    base: PathBuf,
+    patterns: Vec<Pattern>,
+    verdict: Verdict,
+    outer: Option<Arc<Layer>>,
+}
+
+#[derive(Clone, Default)]
+struct Layers(Option<Arc<Layer>>);
+
+impl Layers {
+    fn push(&mut self, base: &Path, bytes: &[u8], verdict: Verdict) {
+        let patterns = gix::ignore::parse(&text::without_bom(bytes), false).map(|(pattern, ..)| pattern).collect();
+        self.0 = Some(Arc::new(Layer { base: base.into(), patterns, verdict, outer: self.0.take() }));
+    }
+
+    fn verdict(&self, place: &Path, is_folder: bool) -> Verdict {
+        let decide = |layer: &Layer| {
+            let rest = place.as_os_str().as_bytes().strip_prefix(layer.base.as_os_str().as_bytes())?;
+            let path = rest.strip_prefix(b"/").unwrap_or(rest);
+            let name_at = memchr::memrchr(b'/', path).map(|slash| slash + 1);
+            let matches = |pattern: &&Pattern| {
+                let mode = Mode::NO_MATCH_SLASH_LITERAL;
+                pattern.matches_repo_relative_path(path.into(), name_at, Some(is_folder), Case::Sensitive, mode)
+            };
+            let last = layer.patterns.iter().rfind(matches)?;
+            Some(if last.is_negative() { Verdict::Kept } else { layer.verdict })
+        };
+        std::iter::successors(self.0.as_deref(), |layer| layer.outer.as_deref())
+            .find_map(decide)
+            .unwrap_or(Verdict::Kept)
+    }
+}
+
+/// The rules in force in one folder. A place is a path by way of the root, wherever links to repositories really lead.
+#[derive(Clone)]
+pub struct Ignores {
+    git: Layers,
+    own: Layers,
+    registry: Layers,
+    /// Indexing the index would never end.
+    volume: Arc<Path>,
+}
+
+impl Ignores {
+    /// What holds at `place` before its own files are read.
+    pub fn above(root: &FolderRoot, place: &Path, checkout: Option<&Checkout>, volume: &Path) -> Self {
+        let mut bare =
+            Self { git: Layers::default(), own: Layers::default(), registry: Layers::default(), volume: volume.into() };
+        bare.registry.push(&root.path, root.ignore.join("\n").as_bytes(), Verdict::Ignored);
+        let global = ignore::gitignore::gitconfig_excludes_path().and_then(|path| fs::read(path).ok());
+        let begin_at = |base: &Path, ignores: &mut Self| {
+            ignores.git = Layers::default();
+            ignores.git.push(base, NEVER_SOURCE, Verdict::IgnoredUnlessTracked);
+            ignores.git.push(base, global.as_deref().unwrap_or_default(), Verdict::IgnoredUnlessTracked);
+        };
+
+        // A folder inside a repository is under that repository's rules, unless they ignore the folder itself.
+        let enclosing = || root.path.ancestors().find(|folder| folder.join(".git").exists());
+        let top = checkout.is_none().then(enclosing).flatten().unwrap_or(&root.path);
+        let mut ignores = bare.clone();
+        begin_at(top, &mut ignores);
+        let steps: Vec<_> = place.ancestors().take_while(|folder| folder.starts_with(top)).collect();
+        for pair in steps.windows(2).rev() {
+            let (inner, outer) = (pair[0], pair[1]);
+            if let Ok(folder) = Folder::open(outer) {
+                ignores = ignores.within(&folder, outer, false);
+            }
+            if root.path.starts_with(inner) && ignores.verdict(inner, true) != Verdict::Kept {
+                ignores = bare.clone();
+                begin_at(inner, &mut ignores);
+            }
+        }
+        if let Some(checkout) = checkout {
+            begin_at(place, &mut ignores);
+            ignores.git.push(place, &checkout.exclude, Verdict::IgnoredUnlessTracked);
+        }
+        // Keys and tokens live there.
+        if std::env::home_dir().and_then(|home| home.canonicalize().ok()).is_some_and(|home| home == place) {
+            ignores.git.push(place, b"/.*\n/Library/", Verdict::IgnoredUnlessTracked);
+        }
+        ignores
+    }
+
+    /// Adds the folder's own files. As in Git, one that is a link or cannot be read counts for nothing.
+    pub fn within(&self, folder: &Folder, place: &Path, is_top_of_repository: bool) -> Self {
+        let mut inner = self.clone();
+        if let Ok(bytes) = folder.read(GIT_IGNORE, MAX_BYTES) {
+            inner.git.push(place, &bytes, Verdict::IgnoredUnlessTracked);
+        }
+        if let Ok(bytes) = folder.read(OWN_IGNORE, MAX_BYTES) {
+            // The build applies this one by itself, as in a cluster, and so a tracked file does not look deleted.
+            let verdict = if is_top_of_repository { Verdict::IgnoredUnlessTracked } else { Verdict::Ignored };
+            inner.own.push(place, &bytes, verdict);
+        }
+        inner
+    }
+
+    pub fn verdict(&self, place: &Path, is_folder: bool) -> Verdict {
+        if place.as_os_str().as_bytes().ends_with(b"/.git") || is_folder && *place == *self.volume {
+            return Verdict::Ignored;
+        }
+        let verdicts =
+            [&self.registry, &self.own, &self.git].into_iter().map(|layers| layers.verdict(place, is_folder));
+        verdicts.max_by_key(|verdict| *verdict as u8).unwrap_or(Verdict::Kept)
+    }
+}
+
+/// Build tools mark their output folders so.
+pub fn is_cache(folder: &Folder) -> bool {
+    folder.has("CACHEDIR.TAG")
+}
