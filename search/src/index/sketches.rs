@@ -39,7 +39,10 @@ impl Sketches {
         for (repo, build) in selection.targets.iter().flat_map(|t| t.index.builds().map(|build| (t.repo, build))) {
             match known.entry(build) {
                 Some(Some(sketch)) if !sketch.may_meet(&needs) => ruled_out.push(build.id),
-                None if selection.targets.len() > 1 => unread.push((build.clone(), repo.shards(build))),
+                // The shards of a foreign index are not here.
+                None if selection.targets.len() > 1 && !build.shard_bytes.is_empty() => {
+                    unread.push((build.clone(), repo.shards(build)))
+                }
                 _ => {}
             }
         }
