@@ -2,14 +2,12 @@
 
 use std::{
     fs::{self, File},
-    os::unix::process::CommandExt,
     process::{Child, Command},
 };
 
 use anyhow::{Context, Result, ensure};
-use base64::{Engine, engine::general_purpose::STANDARD};
 use reqwest::blocking::Client;
-use rustix::process::{Pid, Signal, geteuid, kill_process_group};
+use rustix::process::geteuid;
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
@@ -33,7 +31,7 @@ impl Browser {
         let folder = tempfile::tempdir()?;
         let log = folder.path().join("log");
         let mut command = Command::new(tool("chromedriver")?);
-        command.arg("--port=0").envs([("HOME", folder.path()), ("TMPDIR", folder.path())]).process_group(0);
+        command.arg("--port=0").envs([("HOME", folder.path()), ("TMPDIR", folder.path())]);
         let driver = command.stdout(File::create(&log)?).spawn()?;
         let http = Client::builder().no_proxy().timeout(None).build()?;
         let mut browser = Self { driver, http, session: String::new(), _folder: folder };
@@ -79,12 +77,6 @@ impl Browser {
         self.post(&format!("/element/{}/value", self.find("css selector", selector)?), json!({"text": text})).map(drop)
     }
 
-    /// As a PNG.
-    pub fn screenshot(&self) -> Result<Vec<u8>> {
-        let answer: Value = self.http.get(format!("{}/screenshot", self.session)).send()?.json()?;
-        Ok(STANDARD.decode(answer["value"].as_str().with_context(|| answer.to_string())?)?)
-    }
-
     fn find(&self, using: &str, value: &str) -> Result<String> {
         let found = self.post("/element", json!({"using": using, "value": value}))?;
         Ok(found.as_object().and_then(|it| it.values().next()?.as_str()).context("no element")?.to_owned())
@@ -101,7 +93,7 @@ impl Browser {
 impl Drop for Browser {
     fn drop(&mut self) {
         let _ = self.http.delete(&self.session).send();
-        let _ = kill_process_group(Pid::from_child(&self.driver), Signal::KILL);
+        let _ = self.driver.kill();
         let _ = self.driver.wait();
     }
 }

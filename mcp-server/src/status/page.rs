@@ -105,7 +105,7 @@ impl Page<'_> {
         html! {
             section.cards {
                 div {
-                    h2 { "Searchable" }
+                    h2 { "Repositories served" }
                     strong { (count(RepoState::Searchable) + count(RepoState::Stale)) }
                     p { "of " (status.counts.values().sum::<usize>()) " on the volume" }
                 }

@@ -103,7 +103,9 @@ fn what_syncs_count_outlasts_restarts() -> Result<()> {
     assert_eq!(before.sum("host_throttled_seconds_total", r#"source="lab""#), 1.0);
     assert!(before.sum("sync_duration_seconds_sum", "") >= 1.0);
     assert_eq!(before.sum("sync_duration_seconds_bucket", r#"le="3600""#), 2.0);
-    assert_eq!(before.sum("host_requests_total", ""), host.world().requests.len() as f64);
+    // Git does not tell how many requests a fetch took, so it counts as the usual number.
+    let received = host.world().requests.len() as f64;
+    assert!((received..=received + 1.0).contains(&before.sum("host_requests_total", "")), "{}", before.0);
 
     repo.commit(&[("b.rs", "fn second() {}\n")])?;
     let hook = format!("{}/hooks/lab", up.base);

@@ -18,11 +18,7 @@ const HOSTILE: &str = "<img src=x onerror=alert(1)>\"&amp;\u{1b}[2J\nSource forg
 fn site_in_every_state() -> Result<Site> {
     let mut site = Site::new()?;
     let api = site.repo("acme/api")?;
-    api.commit(&[
-        ("main.rs", "fn charge() {}\n".repeat(500).as_str()),
-        ("logo.png", "\0\0\0\0"),
-        (HOSTILE, "\0\0\0\0"),
-    ])?;
+    api.commit(&[("main.rs", "fn charge() {}\n".repeat(500).as_str()), ("logo.png", "PNG\0"), (HOSTILE, "PNG\0")])?;
     site.repo("acme/web")?.commit(&[("app.js", "export const app = 1;\n")])?;
     site.repo("acme/new")?;
     let [damaged, dropped] = ["acme/damaged", "acme/dropped"].map(|name| site.repo(name));

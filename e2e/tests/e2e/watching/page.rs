@@ -1,7 +1,5 @@
 //! The status page in a real browser.
 
-use std::{env, fs};
-
 use anyhow::{Result, ensure};
 use codeindex_e2e::{
     browser::{Browser, ENTER, REBOUND_HOST},
@@ -15,7 +13,7 @@ use super::{HOSTILE, site_in_every_state};
 fn it_can_be_sorted_filtered_and_paged_and_names_stay_text() -> Result<()> {
     let mut site = site_in_every_state()?;
     let web = Repo { path: site.folder.path().join("repos/acme/web") };
-    (0..205).try_for_each(|number| web.write(format!("{number:03}.png"), [0; 4]))?;
+    (0..205).try_for_each(|number| web.write(format!("{number:03}.png"), "PNG\0"))?;
     web.commit_all("Add pictures")?;
     let (up, browser) = (site.up()?, Browser::start()?);
     let wait_for_rows = |expected: &[&str]| {
@@ -37,9 +35,6 @@ fn it_can_be_sorted_filtered_and_paged_and_names_stay_text() -> Result<()> {
     assert_inert();
     assert_eq!(browser.evaluate("getComputedStyle(document.querySelector('header')).display")?, "flex");
     assert_eq!(browser.evaluate("document.documentElement.scrollWidth <= innerWidth")?, true);
-    if let Some(path) = env::var_os("CODEINDEX_SCREENSHOT") {
-        fs::write(path, browser.screenshot()?)?;
-    }
 
     browser.click("Repository")?;
     wait_for_rows(&["api", "damaged", "dropped", "missing", "new", "web"])?;
