@@ -57,7 +57,7 @@ cargo_install() {
 }
 
 commit() { # commit REPOSITORY FILE TEXT
-  git init --quiet --initial-branch main "repos/$1"
+  [[ -d repos/$1 ]] || git init --quiet --initial-branch main "repos/$1"
   echo "$3" >"repos/$1/$2"
   git -C "repos/$1" add "$2"
   git -C "repos/$1" -c user.name=Test -c user.email=test@example.test -c commit.gpgSign=false commit --quiet --message "$2"

@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Packs an archive for this Linux machine's architecture, and the chart, into FOLDER. `make dist` runs it.
+# Packs an archive for this machine's architecture, and the chart, into FOLDER. `make dist` runs it. Needs Debian.
 #
 #   dist.sh FOLDER CODEINDEX_BINARY
 set -euo pipefail
@@ -63,8 +63,10 @@ add_ctags() {
   jq -r 'select(any(.files[]; IN($ARGS.positional[]))).extracted_package_dir' "$prefix"/conda-meta/*.json \
     --args "${files[@]}" | while read -r package; do
     mkdir -p "$ROOT/licenses/ctags/${package##*/}"
-    cp -rL --no-preserve=mode "$package"/info/{licenses/.,recipe/*.yaml} "$ROOT/licenses/ctags/${package##*/}/"
+    cp -rL --no-preserve=mode "$package"/{{info,share}/licenses/*,info/recipe/*.yaml} "$ROOT/licenses/ctags/${package##*/}/"
   done
+  # GCC's runtime libraries bring only their exception to this.
+  cp /usr/share/common-licenses/GPL-3 "$ROOT/licenses/ctags/"
 }
 
 add_codeindex

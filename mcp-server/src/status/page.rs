@@ -74,7 +74,14 @@ pub fn render(status: &Status, query: &Query, options: Options) -> String {
 }
 
 fn address(path: &str, query: &Query, options: Options) -> String {
-    format!("{path}?{}", serde_urlencoded::to_string((query, options)).unwrap_or_default())
+    #[derive(Serialize)]
+    struct Parameters<'a> {
+        #[serde(flatten)]
+        query: &'a Query,
+        #[serde(flatten)]
+        options: Options,
+    }
+    format!("{path}?{}", serde_urlencoded::to_string(Parameters { query, options }).expect("every value is plain"))
 }
 
 impl Page<'_> {

@@ -62,6 +62,7 @@ pub enum Order {
 #[serde(default)]
 pub struct Query {
     /// Only repositories with this in their name or error, in any case.
+    #[arg(long, value_name = "TEXT")]
     #[serde(skip_serializing_if = "Option::is_none")]
     pub filter: Option<String>,
     /// Only repositories in this state.

@@ -71,7 +71,9 @@ fn every_query_of_the_dashboard_has_data_and_the_status_is_within_reach() {
         }
         let ours = format!(r#"{{namespace="{}", index="{NAME}"}}"#, namespace.name);
         eventually(|| {
-            let raised = prometheus.query(&format!("ALERTS{ours}"))?;
+            // The volume may be a folder on this machine's own disk, however full that is.
+            let raised =
+                prometheus.query(&format!(r#"ALERTS{ours} unless ALERTS{{alertname="CodeIndexVolumeFilling"}}"#))?;
             ensure!(raised.is_empty(), "a sound index has alerts: {}", prometheus.get("alerts", &[])?);
             Ok(())
         })?;
