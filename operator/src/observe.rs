@@ -39,11 +39,13 @@ pub async fn observe(client: &Client, cell: &Cell<'_>) -> Result<Observed, Error
     let selector = format!("{MANAGED_BY_LABEL}={MANAGER},{CELL_LABEL}={}", cell.name);
     let of_cell = ListParams::default().labels(&selector);
     let of_syncs = ListParams::default().labels(&format!("{selector},{COMPONENT_LABEL}={SYNC}"));
+    // Manifests are listed only to be tidied away, for which the API server's cache is fresh enough and far cheaper.
+    let cached = of_syncs.clone().match_any();
     let config_maps = Api::<ConfigMap>::namespaced(client.clone(), namespace);
     let jobs = Api::<Job>::namespaced(client.clone(), namespace);
     let (named, manifests, jobs) = tokio::try_join!(
         named,
-        config_maps.list_metadata(&of_syncs).map_err(Error::during("list ConfigMaps")),
+        config_maps.list_metadata(&cached).map_err(Error::during("list ConfigMaps")),
         jobs.list(&of_syncs).map_err(Error::during("list Jobs")),
     )?;
     // After the Jobs, so that a Job seen as finished is seen with its pod's exit code.
