@@ -61,6 +61,13 @@ tool_chromium() {
   apt-get update --quiet >&2
   apt-get install --quiet --yes --no-install-recommends chromium-driver fonts-dejavu-core >&2
 }
+tool_minilm() {
+  pip_install onnxruntime==1.32.0 tokenizers==0.22.2 numpy==2.4.6 huggingface_hub==1.33.0
+  "$PREFIX/bin/hf" download Xenova/all-MiniLM-L6-v2 tokenizer.json onnx/model_quantized.onnx --local-dir "$PREFIX/model" >&2
+  echo "afdb6f1a0e45b715d0bb9b11772f032c399babd23bfc31fed1c170afc848bdb1  $PREFIX/model/onnx/model_quantized.onnx" |
+    sha256sum --check --quiet
+  ln -sf "$PREFIX/bin/python" "$BIN/minilm-python"
+}
 tool_sshd() { conda openssh=10.5p1 nss_wrapper=1.1.16 && link sshd ssh-keygen; }
 tool_keycloak() {
   local version=26.7.3

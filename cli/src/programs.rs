@@ -22,12 +22,16 @@ const ZOEKT_SOCKET: [(&str, &str); 3] = [
 ];
 
 pub fn for_sync() -> Result<Programs> {
-    Ok(Programs { git: git()?, ctags: ctags()? })
+    Ok(Programs { git: git()?, ctags: ctags()?, parsers: parsers()?.into() })
+}
+
+pub fn outliner() -> Result<Outliner> {
+    Ok(Outliner::new(parsers()?, ctags().ok()))
 }
 
 /// This program is its own parsing worker.
-pub fn outliner() -> Result<Outliner> {
-    Ok(Outliner::new(Workers::new(itself()?, "outline-worker"), ctags().ok()))
+fn parsers() -> Result<Workers> {
+    Ok(Workers::new(itself()?, "outline-worker"))
 }
 
 pub fn itself() -> Result<PathBuf> {

@@ -96,6 +96,7 @@ async fn sync(flags: &Flags) -> Result<Outcome> {
                 run: if flags.pushes_only { Run::Pushes } else { Run::Pass },
                 full: flags.full,
                 linger: LINGER,
+                is_scheduled: flags.deadline.is_some(),
                 deadline: flags.deadline.map(|deadline| Instant::now() + deadline.duration()),
                 stop: signals::shutdown()?,
                 progress: logging::progress_bar(),

@@ -18,6 +18,8 @@ pub struct Report {
     /// The pass under way.
     pub progress: Option<ProgressReport>,
     pub repositories: Counts,
+    /// How search by meaning stands.
+    pub semantic: Option<String>,
     pub last_indexed_at: Option<Timestamp>,
     /// What only the server can find and what keeps a part of the spec from working, such as a missing Secret.
     pub problems: Vec<Problem>,

@@ -13,6 +13,7 @@ pub mod local;
 pub mod programs;
 pub mod prometheus;
 pub mod repo;
+pub mod semantic;
 pub mod standin;
 pub mod table;
 pub mod zoekt;

@@ -7,6 +7,7 @@ use std::{
     sync::Arc,
 };
 
+use codeindex_crds::Semantic;
 use codeindex_volume::{BuildId, Catalog, Index, RepoNumber, Volume, VolumeError};
 use jiff::{SignedDuration, Timestamp};
 
@@ -88,6 +89,35 @@ fn remove_strays(volume: &Volume, catalog: &mut Catalog) -> Result<(), VolumeErr
     entries(&volume.mirrors())?.iter().filter(|mirror| !mirrors.contains(*mirror)).try_for_each(|mirror| remove(mirror))
 }
 
+/// Deletes the layers and models that are no longer wanted, and strikes from the catalog what has been lost.
+pub fn recover_layers(volume: &Volume, catalog: &mut Catalog, spec: &Semantic) -> Result<(), VolumeError> {
+    let mut wanted = HashSet::<_>::from_iter(spec.model().map(|model| volume.models().join(model.fingerprint())));
+    for repo in catalog.repos.values_mut() {
+        let folder = volume.layer(repo.number);
+        let is_wanted = spec.enabled && repo.index.is_some();
+        let mut layer = repo.layer.clone().filter(|_| is_wanted);
+        if let Some(layer) = &mut layer {
+            let size = |path: PathBuf| path.metadata().ok().map(|file| file.len());
+            let is_whole = |(name, bytes): &(String, u64)| size(folder.words(name)) == Some(*bytes);
+            layer.builds.retain(|build| build.segments.iter().all(is_whole));
+            let has_model = |model: &String| {
+                volume.models().join(model).exists()
+                    && layer.segments().all(|(name, _)| folder.vectors(name, model).exists())
+            };
+            // Vectors of a model that the spec has dropped stay on record until a step has deleted them.
+            layer.model = layer.model.clone().filter(|model| spec.model().is_none() || has_model(model));
+        }
+        if layer != repo.layer {
+            Arc::make_mut(repo).layer = layer;
+        }
+        wanted.extend(is_wanted.then(|| folder.path().to_owned()));
+    }
+    for folder in [volume.layers(), volume.models()].iter().filter(|folder| folder.exists()) {
+        entries(folder)?.iter().filter(|entry| !wanted.contains(*entry)).try_for_each(|entry| remove(entry))?;
+    }
+    Ok(())
+}
+
 /// Deletes the retired builds whose time is up. Unlike [`recover`], it is safe beside other work.
 pub fn remove_retired(volume: &Volume, catalog: &mut Catalog, now: Timestamp) -> Result<(), VolumeError> {
     let expired = catalog.retired.extract_if(.., |retired| now.duration_since(retired.at) >= RETIRED_BUILDS_STAY);
@@ -100,7 +130,7 @@ pub fn remove_retired(volume: &Volume, catalog: &mut Catalog, now: Timestamp) ->
     files.iter().filter(is_expired).try_for_each(|file| remove(file))
 }
 
-fn entries(folder: &Path) -> Result<Vec<PathBuf>, VolumeError> {
+pub fn entries(folder: &Path) -> Result<Vec<PathBuf>, VolumeError> {
     let paths = fs::read_dir(folder).and_then(|entries| entries.map(|entry| Ok(entry?.path())).collect());
     paths.map_err(VolumeError::io("list", folder))
 }

@@ -51,7 +51,7 @@ impl Backend for Foreign {
             index.notice_of_missing_symbols(text("repo")).into_iter().for_each(|notice| scope.add_notice(notice));
         }
         let (searcher, cancel) = (index.searcher.clone(), CancellationToken::new());
-        let call = Call { scope, searcher, limits: Limits::default(), cancel, refresher: None };
+        let call = Call { scope, searcher, limits: Limits::default(), manifest: None, cancel, refresher: None };
         tools::without_mirrors::call(tool, arguments, &call).await
     }
 }

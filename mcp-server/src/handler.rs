@@ -139,7 +139,14 @@ impl Handler {
             ));
         }
         let refresher = Some(Refresher::new(server.clone(), caller.clone()));
-        let call = Call { scope, searcher: server.searcher.clone(), limits, cancel: cancel.clone(), refresher };
+        let call = Call {
+            scope,
+            searcher: server.searcher.clone(),
+            limits,
+            manifest: Some(state.manifest.clone()),
+            cancel: cancel.clone(),
+            refresher,
+        };
         match tools::call(tool, arguments, &call).await {
             Some(answer) if !answer.is_error => ("ok", Some(answer)),
             failed => ("error", failed),

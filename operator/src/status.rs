@@ -66,6 +66,7 @@ pub fn derive(
     };
     if let Some(report) = report {
         status.repositories = Some(report.repositories);
+        status.semantic.clone_from(&report.semantic);
         status.last_indexed_time = report.last_indexed_at.map(whole_seconds);
         status.failures.clone_from(&report.failures);
         status.warnings.extend(report.warnings.iter().cloned());

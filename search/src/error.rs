@@ -14,6 +14,8 @@ pub enum Error {
     Unavailable,
     #[error(transparent)]
     Mirror(#[from] codeindex_volume::mirror::MirrorError),
+    #[error(transparent)]
+    Meaning(#[from] codeindex_semantic::QueryError),
     #[error("The call was cancelled.")]
     Cancelled,
 }

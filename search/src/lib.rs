@@ -9,6 +9,7 @@ pub mod history;
 pub mod index;
 pub mod paths;
 pub mod repos;
+pub mod semantic;
 
 pub use codeindex_zoekt::Address as ZoektAddress;
 pub use error::Error;

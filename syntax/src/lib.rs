@@ -1,5 +1,6 @@
-//! What source files hold: their language, their symbols and their outline.
+//! What source files hold: their language, their symbols, their outline and their chunks.
 
+pub mod chunk;
 pub mod ctags;
 pub mod language;
 pub mod outline;

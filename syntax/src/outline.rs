@@ -96,7 +96,7 @@ impl Outline {
     }
 
     /// Only for a worker, since it may abort the process.
-    fn parse(language: &str, text: &str, deadline: Instant) -> Result<Self, OutlineError> {
+    pub(crate) fn parse(language: &str, text: &str, deadline: Instant) -> Result<Self, OutlineError> {
         let grammar = Grammar::of(language).ok_or(OutlineError::NoGrammar)?;
         let mut parser = Parser::new();
         parser.set_language(&grammar.language).map_err(|_| OutlineError::NoGrammar)?;

@@ -6,7 +6,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    BuildId, HostTally, Index, PassTally, Volume, VolumeError, WriteLock,
+    BuildId, HostTally, Index, Layer, PassTally, Volume, VolumeError, WriteLock,
     layout::{Durability, parse_json, read_bytes, write_json},
 };
 
@@ -121,6 +121,9 @@ pub struct Repo {
     pub fetched: Option<String>,
     /// `None` until the first build, and while it has no commits.
     pub index: Option<Index>,
+    /// It may lag behind the index.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub layer: Option<Layer>,
     /// Selected refs beyond [`Index::MAX_REFS`].
     pub refs_left_out: u32,
     /// Its index must be built afresh.

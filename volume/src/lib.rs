@@ -9,6 +9,7 @@ mod catalog;
 mod error;
 mod inbox;
 mod index;
+mod layer;
 mod layout;
 pub mod mirror;
 mod progress;
@@ -22,6 +23,7 @@ pub use catalog::{
 pub use error::VolumeError;
 pub use inbox::{Claim, Hint, Inbox};
 pub use index::{Build, BuildId, Index, IndexStats, IndexedRef, Overlay, Skip};
+pub use layer::{Layer, LayerBuild, LayerFolder};
 pub use layout::{Disk, Volume, WriteLock};
 pub use mirror::open_mirror;
 pub use progress::Progress;

@@ -1,6 +1,6 @@
 //! What a server may serve, and the part of it that one caller may see.
 
-use std::{collections::BTreeMap, sync::Arc};
+use std::{collections::BTreeMap, path::PathBuf, sync::Arc};
 
 use foldhash::HashMap;
 use globset::GlobSet;
@@ -8,7 +8,7 @@ use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use roaring::RoaringBitmap;
 
 use crate::mirror::{self, Deadline, Mirror, MirrorError};
-use crate::{BuildId, Index, Repo, Skip, Volume, VolumeError};
+use crate::{BuildId, Index, LayerFolder, Repo, Skip, Volume, VolumeError};
 
 /// The files that the spec hides from every tool.
 #[derive(Clone, Debug, Default)]
@@ -85,6 +85,11 @@ impl Scope {
         &self.served.hidden_files
     }
 
+    /// Where the embedding model with this fingerprint is kept.
+    pub fn model_folder(&self, fingerprint: &str) -> PathBuf {
+        self.served.volume.models().join(fingerprint)
+    }
+
     pub fn len(&self) -> usize {
         self.visible.len() as usize
     }
@@ -158,6 +163,11 @@ impl<'a> RepoHandle<'a> {
     /// Its files and history, to be read until `deadline`. Blocks.
     pub fn mirror(&self, deadline: &Deadline) -> Result<Mirror<'a>, MirrorError> {
         Mirror::open(*self, self.served.volume.mirror(self.repo().number), deadline)
+    }
+
+    /// Where its semantic layer is.
+    pub fn layer_folder(&self) -> LayerFolder {
+        self.served.volume.layer(self.repo().number)
     }
 
     /// The files that are indexed by name only.

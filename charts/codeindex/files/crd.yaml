@@ -1127,6 +1127,148 @@ spec:
                         type: object
                     type: object
                 type: object
+              semantic:
+                default:
+                  enabled: true
+                description: >-
+                  Search by meaning. It needs no model and no network, and gets better with a
+                  model.
+                properties:
+                  embeddings:
+                    description: An embedding model, whose likeness of meaning is added to that of words.
+                    nullable: true
+                    properties:
+                      caSecretRef:
+                        description: A Secret whose key `ca.crt` holds the certificates of a private CA.
+                        nullable: true
+                        properties:
+                          name:
+                            maxLength: 253
+                            type: string
+                            x-kubernetes-validations:
+                            - message: must be the name of a Secret
+                              rule: self.matches('^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$')
+                        required:
+                        - name
+                        type: object
+                      endpoint:
+                        description: >-
+                          An OpenAI-compatible embeddings API. All indexed code and every query is sent
+                          to it.
+                        nullable: true
+                        properties:
+                          batchSize:
+                            default: 32
+                            description: Chunks in one request.
+                            type: integer
+                            x-kubernetes-validations:
+                            - message: must be from 1 to 2048
+                              rule: self >= 1 && self <= 2048
+                          dimensions:
+                            description: Asked of a model that can shorten its vectors, and demanded of every answer.
+                            nullable: true
+                            type: integer
+                            x-kubernetes-validations:
+                            - message: must be from 1 to 16384
+                              rule: self >= 1 && self <= 16384
+                          documentPrefix:
+                            description: "Put before each chunk, such as `passage: `."
+                            maxLength: 256
+                            type: string
+                          maxInputBytes:
+                            default: 2000
+                            description: Longer inputs are cut.
+                            type: integer
+                            x-kubernetes-validations:
+                            - message: must be from 64 to 32768
+                              rule: self >= 64 && self <= 32768
+                          model:
+                            maxLength: 200
+                            minLength: 1
+                            type: string
+                          queryPrefix:
+                            description: "Put before each query, for a model that expects one, such as `query: `."
+                            maxLength: 256
+                            type: string
+                          timeout:
+                            default: 1m
+                            description: For one request of a sync. A query waits 3 s at most.
+                            maxLength: 32
+                            type: string
+                            x-kubernetes-validations:
+                            - message: must be a positive duration such as 30s, 5m or 1h30m
+                              rule: self.matches('^([1-9][0-9]{0,5}(ms|s|m|h))([0-9]{1,6}(ms|s|m|h)){0,3}$')
+                          url:
+                            description: What precedes `/embeddings`, such as `https://api.openai.com/v1`.
+                            maxLength: 2048
+                            type: string
+                            x-kubernetes-validations:
+                            - message: must be an http:// or https:// URL without a user, password, query or fragment
+                              rule: self.matches('^https?://[^/@?# ]+(/[^?# ]*)?$')
+                        required:
+                        - model
+                        - url
+                        type: object
+                      folder:
+                        description: >-
+                          A folder that holds a Model2Vec model. A relative path starts at the root of
+                          the volume.
+                        maxLength: 1024
+                        minLength: 1
+                        nullable: true
+                        type: string
+                      hub:
+                        description: >-
+                          A Model2Vec model that is downloaded once and run in process. No code is sent
+                          anywhere.
+                        nullable: true
+                        properties:
+                          model:
+                            description: Such as `minishlab/potion-code-16M`.
+                            maxLength: 200
+                            pattern: ^[A-Za-z0-9][-A-Za-z0-9._]*/[A-Za-z0-9][-A-Za-z0-9._]*$
+                            type: string
+                          url:
+                            default: https://huggingface.co
+                            description: Hugging Face, or a mirror of it.
+                            maxLength: 2048
+                            type: string
+                            x-kubernetes-validations:
+                            - message: must be an http:// or https:// URL without a user, password, query or fragment
+                              rule: self.matches('^https?://[^/@?# ]+(/[^?# ]*)?$')
+                        required:
+                        - model
+                        type: object
+                      revision:
+                        description: >-
+                          A hub's branch, tag or commit; otherwise any label. A new value reads the model
+                          again and rebuilds all vectors.
+                        maxLength: 128
+                        nullable: true
+                        pattern: ^[A-Za-z0-9][-A-Za-z0-9._/]*$
+                        type: string
+                      secretRef:
+                        description: A Secret whose key `token` is sent to the endpoint or the hub as a bearer token.
+                        nullable: true
+                        properties:
+                          name:
+                            maxLength: 253
+                            type: string
+                            x-kubernetes-validations:
+                            - message: must be the name of a Secret
+                              rule: self.matches('^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$')
+                        required:
+                        - name
+                        type: object
+                    type: object
+                    x-kubernetes-validations:
+                    - message: must set exactly one of hub, folder and endpoint
+                      rule: "[has(self.hub), has(self.folder), has(self.endpoint)].exists_one(set, set)"
+                  enabled:
+                    default: true
+                    description: Build and serve what `search_semantic` needs.
+                    type: boolean
+                type: object
               server:
                 default: {}
                 description: How agents reach the MCP server.
@@ -1842,6 +1984,10 @@ spec:
                     format: int64
                     type: integer
                 type: object
+              semantic:
+                description: "How search by meaning stands: `Disabled`, `Building`, `Embedding`, `ModelUnavailable`, `Failing` or `Ready`."
+                nullable: true
+                type: string
               sync:
                 description: What syncing is doing now.
                 nullable: true

@@ -70,6 +70,7 @@ impl Choice {
             "limits": {"callsPerMinute": 1_000_000, "concurrentCalls": 1000},
         });
         let mut index = CodeIndex::new(SOURCE, serde_json::from_value(spec)?);
+        index.spec.semantic = registry.semantic.clone().unwrap_or_default();
         index.spec.sources[0].folders = Some(Folders { roots: self.roots(registry), watched_since });
         index.metadata.generation = Some(1);
         Ok(Manifest { index, secrets: Secrets::inline([(Owner::TOKEN, "token", token)]) })

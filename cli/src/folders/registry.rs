@@ -22,6 +22,9 @@ pub struct Registry {
     version: u32,
     #[serde(default)]
     pub folders: Vec<Entry>,
+    /// As `spec.semantic` of a CodeIndex.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub semantic: Option<codeindex_crds::Semantic>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

@@ -78,6 +78,7 @@ impl Scheduler {
             run,
             full: false,
             linger: LINGER,
+            is_scheduled: true,
             deadline: None,
             stop: stop.clone(),
             progress: logging::progress_bar(),

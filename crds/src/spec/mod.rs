@@ -4,6 +4,7 @@ mod access;
 mod folders;
 mod network;
 mod pods;
+mod semantic;
 mod source;
 mod values;
 
@@ -16,6 +17,7 @@ use kube::CustomResource;
 pub use network::*;
 pub use pods::*;
 use schemars::JsonSchema;
+pub use semantic::*;
 use serde::{Deserialize, Serialize};
 pub use source::*;
 pub use values::*;
@@ -73,6 +75,8 @@ pub struct CodeIndexSpec {
     pub files: Files,
     #[serde(default)]
     pub limits: Limits,
+    #[serde(default)]
+    pub semantic: Semantic,
     #[serde(default)]
     pub server: Server,
     #[serde(default)]
@@ -200,9 +204,10 @@ pub fn fingerprint(value: &impl Serialize) -> String {
 impl CodeIndex {
     /// The Secrets that a sync needs. It gets no others.
     pub fn sync_secrets(&self) -> BTreeSet<&str> {
-        names(self.spec.sources.iter().flat_map(|source| {
+        let of_sources = self.spec.sources.iter().flat_map(|source| {
             [source.secret_ref.as_ref(), source.ca_secret_ref.as_ref(), source.ssh.as_ref().map(|ssh| &ssh.secret_ref)]
-        }))
+        });
+        names(of_sources.chain(self.spec.semantic.model().into_iter().flat_map(Embeddings::secrets)))
     }
 
     /// The Secrets that the server needs. Mirroring credentials are not among them.
@@ -218,7 +223,9 @@ impl CodeIndex {
         });
         let of_tokens = access.tokens.iter().map(|token| Some(&token.secret_ref));
         let of_issuers = access.issuers.iter().map(|issuer| issuer.ca_secret_ref.as_ref());
-        names(of_sources.chain(of_tokens).chain(of_issuers))
+        // A hub is only ever asked by a sync.
+        let endpoint = self.spec.semantic.model().filter(|model| model.endpoint.is_some());
+        names(of_sources.chain(of_tokens).chain(of_issuers).chain(endpoint.into_iter().flat_map(Embeddings::secrets)))
     }
 }
 

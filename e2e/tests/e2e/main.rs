@@ -11,5 +11,6 @@ mod hosts;
 mod index;
 mod laptop;
 mod search;
+mod semantic;
 mod sync;
 mod watching;

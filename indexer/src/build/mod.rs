@@ -8,6 +8,7 @@
 //! an overlay of every path that has changed since, until that grows too large and is folded into a new base.
 
 mod error;
+mod layer;
 mod ledger;
 mod objects;
 mod plan;
@@ -26,6 +27,7 @@ use codeindex_syntax::ctags::FILE_DEADLINE;
 use codeindex_volume::{BuildId, Index, IndexStats, IndexedRef, Overlay, Volume};
 pub use error::BuildError;
 use jiff::Timestamp;
+pub use layer::{Embedder, LayerBuilder, LayerError, Step};
 use pool::Pool;
 pub use preview::{PreviewedFile, preview};
 pub use rules::FileRules;

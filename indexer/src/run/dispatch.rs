@@ -27,6 +27,8 @@ impl Runner {
             self.start_checks();
             self.end_pass();
         }
+        self.start_layers();
+        self.note_working_model();
         self.start_publishing()
     }
 
@@ -185,6 +187,7 @@ impl Runner {
         if self.lanes.values().all(|lane| lane.checks.is_empty()) {
             self.pass = None;
             self.plan_leaving();
+            self.plan_layers();
         }
     }
 
@@ -195,7 +198,8 @@ impl Runner {
         if !self.outbox.is_dirty {
             return mem::take(&mut self.outbox.claims).into_iter().try_for_each(Claim::finish);
         }
-        if self.outbox.claims.is_empty() && !self.tasks.is_empty() && Instant::now() < self.outbox.next_at {
+        let is_at_work = !self.tasks.is_empty() || self.layers.is_busy();
+        if self.outbox.claims.is_empty() && is_at_work && Instant::now() < self.outbox.next_at {
             return Ok(());
         }
         let now = Timestamp::now();
@@ -206,6 +210,7 @@ impl Runner {
         self.catalog.next_number = self.workshop.next_number.load(Ordering::Relaxed);
         self.outbox.is_dirty = false;
         self.outbox.is_publishing = true;
+        self.layers.publishing_began();
 
         let (catalog, volume, lock) = (self.catalog.clone(), self.request.volume.clone(), self.lock.clone());
         let (claims, progress) = (mem::take(&mut self.outbox.claims), self.pass);

@@ -4,6 +4,7 @@ mod budget;
 mod dispatch;
 mod hints;
 mod lane;
+mod layers;
 mod record;
 
 use std::{
@@ -15,6 +16,7 @@ use std::{
 
 use codeindex_crds::{Files, Manifest, Problem, Run, RunEnd};
 use codeindex_hosts::Listed;
+use codeindex_syntax::outline::Workers;
 use codeindex_volume::{Catalog, Claim, Progress, RepoNumber, Volume, VolumeError, WriteLock};
 use jiff::Timestamp;
 use tokio::{
@@ -24,9 +26,9 @@ use tokio::{
 };
 use tokio_util::sync::CancellationToken;
 
-use self::{hints::Push, lane::Lane};
+use self::{hints::Push, lane::Lane, layers::Layers};
 use crate::{
-    build::{Builder, FileRules},
+    build::{Builder, Embedder, FileRules, LayerBuilder},
     folder::Observer,
     listing,
     mirror::Git,
@@ -44,6 +46,7 @@ const LONGEST_STAY: Duration = Duration::from_secs(300);
 pub struct Programs {
     pub git: PathBuf,
     pub ctags: PathBuf,
+    pub parsers: Arc<Workers>,
 }
 
 pub struct SyncRequest {
@@ -55,6 +58,8 @@ pub struct SyncRequest {
     pub full: bool,
     /// How long to wait for another push after the last one.
     pub linger: Duration,
+    /// Another run will follow, so semantic layers are left to it rather than hold up the next pass.
+    pub is_scheduled: bool,
     /// After this, no new work starts.
     pub deadline: Option<Instant>,
     /// Abandons the work under way. What is done is still published.
@@ -124,6 +129,7 @@ struct Runner {
     began: Instant,
     /// When the least recently checked repository that the budget left out was last checked.
     oldest_left_out: Option<Timestamp>,
+    layers: Layers,
     outbox: Outbox,
     linger_until: Instant,
     /// From then on, hints are left for the next run.
@@ -151,6 +157,7 @@ pub async fn sync(request: SyncRequest) -> Result<Outcome, SyncError> {
             let _ = sweep::remove(&sweep::work_marker(&runner.request.volume, done.number));
         }
     }
+    while runner.layers.tasks.join_next().await.is_some() {}
     let _ = sweep::remove(&runner.request.volume.progress_path());
     result.map(|()| runner.outcome)
 }
@@ -190,6 +197,16 @@ impl Runner {
                 }
             }
         }
+        let semantic = &index.spec.semantic;
+        if in_pass {
+            sweep::recover_layers(volume, &mut catalog, semantic)?;
+        }
+        let layers = Layers::new(semantic.enabled.then(|| LayerBuilder {
+            volume: volume.clone(),
+            rules: rules.clone(),
+            parsers: request.programs.parsers.clone(),
+            embedder: semantic.model().map(|model| Embedder::new(model, secrets)),
+        }));
         let workshop = Arc::new(Workshop {
             volume: volume.clone(),
             git: Git::new(request.programs.git.clone(), volume)?,
@@ -212,6 +229,7 @@ impl Runner {
             is_pass_recorded: false,
             began: Instant::now(),
             oldest_left_out: None,
+            layers,
             outbox: Outbox { is_dirty: in_pass, claims: Vec::new(), is_publishing: false, next_at: Instant::now() },
             linger_until: Instant::now(),
             leave_at: None,
@@ -230,15 +248,16 @@ impl Runner {
         self.take_hints()?;
         loop {
             self.dispatch()?;
-            if self.tasks.is_empty() && (self.is_stopping() || self.is_idle()) {
+            if self.tasks.is_empty() && !self.layers.is_busy() && (self.is_stopping() || self.is_idle()) {
                 break;
             }
             tokio::select! {
                 Some(event) = self.tasks.join_next() => self.record(event?)?,
+                Some(done) = self.layers.tasks.join_next() => self.record_layer(done?),
                 _ = tick.tick() => self.take_hints()?,
             }
         }
-        let has_work_left = self.pass.is_some() || !self.pushes.is_empty();
+        let has_work_left = self.pass.is_some() || !self.pushes.is_empty() || self.layers.is_cut_short;
         self.outcome.end = match self.outcome.failures.is_empty() {
             _ if has_work_left => RunEnd::Stopped,
             true => RunEnd::Clean,
@@ -252,7 +271,8 @@ impl Runner {
     }
 
     fn is_leaving(&self) -> bool {
-        self.is_stopping() || self.leave_at.is_some_and(|at| Instant::now() >= at)
+        // Pushes are taken for as long as layers keep the run here.
+        self.is_stopping() || self.leave_at.is_some_and(|at| Instant::now() >= at) && !self.layers.holds_run()
     }
 
     fn is_idle(&self) -> bool {

@@ -30,6 +30,7 @@ impl Runner {
                 self.outbox.is_publishing = false;
                 self.outbox.next_at = Instant::now() + (took * PAUSE_FACTOR).max(LEAST_PUBLISHING_PAUSE);
                 result?;
+                self.queue_published_layers();
             }
         }
         if let Some(progress) = self.pass {
@@ -117,6 +118,9 @@ impl Runner {
                     self.outcome.built += 1;
                     let files = updated.index.as_ref().map_or(0, |index| index.stats.files);
                     tracing::info!(repo = repo.name(), files, ?cause, "indexed");
+                    if cause != Cause::Pass || repo.layer.is_some() {
+                        self.layers.index_changed(number);
+                    }
                 }
                 repo.change_hint = change_hint;
                 self.catalog.retired.extend(accept(repo, updated));

@@ -6,6 +6,7 @@ mod admission;
 mod advice;
 mod inputs;
 mod readiness;
+mod semantic;
 mod snapshot;
 
 use std::{
@@ -234,6 +235,7 @@ impl Follower {
             pass,
             progress: Progress::load(&self.volume).map(|Progress { done, total }| ProgressReport { done, total }),
             repositories: snapshot.counts,
+            semantic: Some(semantic::describe(&index.spec.semantic, &snapshot.served)),
             last_indexed_at: snapshot.last_indexed_at,
             problems: problems.take(Report::MAX_LISTED).collect(),
             warnings: self.state.authenticator.warnings(&index.spec.access),

@@ -36,6 +36,8 @@ pub struct Status {
     pub last_complete_sync_at: Option<Timestamp>,
     /// Of all repositories, whatever the query.
     pub counts: std::collections::BTreeMap<RepoState, usize>,
+    /// How search by meaning stands.
+    pub semantic: Option<String>,
     pub index_bytes: u64,
     pub disk: Option<Disk>,
     /// What keeps a part of the spec from working.
@@ -89,6 +91,7 @@ impl Status {
             last_complete_sync_at: catalog.and_then(|catalog| catalog.passes.complete_at),
             counts: RepoState::ALL.map(|of| (of, by_state.get(&of).copied().unwrap_or_default())).into(),
             index_bytes: found.iter().map(|it| it.index_bytes()).sum(),
+            semantic: report.semantic.clone(),
             disk: volume.disk(),
             problems: index
                 .problems()

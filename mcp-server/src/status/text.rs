@@ -35,6 +35,7 @@ impl Status {
                 [format!("{} of indexes", bytes(self.index_bytes))].into_iter().chain(self.room()).join(", ")
             ),
         ];
+        lines.extend(self.semantic.iter().map(|state| format!("Search by meaning: {state}")));
         for source in &self.sources {
             let error = source.error.as_ref().map(|error| format!("; failed: {error}")).unwrap_or_default();
             lines.push(format!("Source {}: {}{error}", source.name, source.summary()));

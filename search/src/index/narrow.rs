@@ -163,7 +163,7 @@ fn not_indexed(name: &str, repos: &[RepoHandle]) -> Error {
     ))
 }
 
-pub(super) fn listing(what: &str, names: &[&str]) -> Option<String> {
+pub(crate) fn listing(what: &str, names: &[&str]) -> Option<String> {
     const NAMED: usize = 3;
     let more = if names.len() > NAMED { format!(" and {} more", names.len() - NAMED) } else { String::new() };
     (!names.is_empty()).then(|| format!("{what}: {}{more}.", names.iter().take(NAMED).join(", ")))

@@ -6,7 +6,10 @@ use codeindex_volume::BuildId;
 use codeindex_zoekt::{Address, Client};
 
 use super::{outlines::Shortcuts, sketches::Sketches};
-use crate::files::Outliner;
+use crate::{
+    files::Outliner,
+    semantic::{Layers, Models},
+};
 
 /// How many files' outlines can be reached without reading Git.
 const SHORTCUTS: u64 = 10_000;
@@ -18,6 +21,8 @@ pub struct Searcher {
     pub(super) outlines: Shortcuts,
     pub(super) sketches: Sketches,
     pub outliner: Outliner,
+    pub(crate) layers: Layers,
+    pub(crate) models: Models,
 }
 
 impl Searcher {
@@ -27,7 +32,14 @@ impl Searcher {
     }
 
     pub(super) fn over(zoekt: Client, outliner: Outliner) -> Self {
-        Self { zoekt, outlines: Shortcuts::new(SHORTCUTS), sketches: Sketches::default(), outliner }
+        Self {
+            zoekt,
+            outlines: Shortcuts::new(SHORTCUTS),
+            sketches: Sketches::default(),
+            outliner,
+            layers: Layers::default(),
+            models: Models::default(),
+        }
     }
 
     /// How many shards of each build Zoekt has loaded. A build may be served once all of its shards are.

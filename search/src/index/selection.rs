@@ -27,7 +27,7 @@ pub struct Filters<'a> {
 }
 
 #[derive(Clone, Debug)]
-pub(super) struct Target<'a> {
+pub(crate) struct Target<'a> {
     pub repo: RepoHandle<'a>,
     pub index: &'a Index,
     /// A run of `index.refs`.
@@ -37,7 +37,7 @@ pub(super) struct Target<'a> {
 }
 
 #[derive(Clone, Debug)]
-pub(super) struct Selection<'a> {
+pub(crate) struct Selection<'a> {
     pub scope: &'a Scope,
     /// By name.
     pub targets: Vec<Target<'a>>,
@@ -83,7 +83,7 @@ impl<'a> Selection<'a> {
     }
 
     /// Checks a file from Zoekt against the scope and the selection, as if the query had not said so already.
-    pub fn admit(&self, matched: FileMatch) -> Option<Hit<'a>> {
+    pub(super) fn admit(&self, matched: FileMatch) -> Option<Hit<'a>> {
         let build = BuildId(matched.repo_id);
         let repo = self.scope.repo_of_build(build)?;
         let target =

@@ -38,6 +38,8 @@ pub fn run(table: &mut Table) -> Result<()> {
 
 fn site_on(host: &StandIn, issuer: &Issuer, cache_ttl: Option<Duration>) -> Result<Site> {
     let mut site = Site::new()?;
+    // Building it would take cores from what is timed.
+    site.spec["semantic"] = json!({"enabled": false});
     host.install(&mut site, "git");
     host.world().add_user("ann");
     issuer.install(&mut site, "sso");

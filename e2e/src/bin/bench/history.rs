@@ -34,6 +34,8 @@ fn timed<T>(work: impl FnOnce() -> Result<T>) -> Result<Duration> {
 fn files(table: &mut Table) -> Result<()> {
     let corpus = corpus::crates()?;
     let mut site = Site::new()?;
+    // Building it would take cores from what is timed.
+    site.spec["semantic"] = json!({"enabled": false});
     site.spec["sources"][0]["git"] = corpus.source();
     let mut random = StdRng::seed_from_u64(7);
     let mut targets = Vec::new();
@@ -58,6 +60,8 @@ fn files(table: &mut Table) -> Result<()> {
 
 fn history(table: &mut Table) -> Result<()> {
     let mut site = Site::new()?;
+    // Building it would take cores from what is timed.
+    site.spec["semantic"] = json!({"enabled": false});
     let repo = site.repo("history")?;
     match std::env::var("HISTORY_OF") {
         Ok(source) => drop(repo.git(["fetch", "--quiet", "--update-head-ok", &source, "HEAD:main"])?),

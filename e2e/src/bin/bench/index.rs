@@ -68,6 +68,8 @@ struct Contest {
 impl Contest {
     fn new(original: &Corpus) -> Result<Self> {
         let mut site = Site::new()?;
+        // The peer builds no semantic layer.
+        site.spec["semantic"] = json!({"enabled": false});
         let corpus = Corpus { folder: site.folder.path().join("repos"), ..original.clone() };
         for (from, to) in original.repositories().iter().zip(corpus.repositories()) {
             output(git().args(["clone", "--quiet", "--mirror", "--template="]).arg(from).arg(to))?;

@@ -6,6 +6,7 @@ mod history;
 mod index;
 mod laptop;
 mod search;
+mod semantic;
 
 mod sync;
 
@@ -23,6 +24,7 @@ const SUITES: &[(&str, Suite)] = &[
     ("search", search::run),
     ("index", index::run),
     ("history", history::run),
+    ("semantic", semantic::run),
     ("access", access::run),
     ("laptop", laptop::run),
     ("cluster", cluster::run),

@@ -53,6 +53,8 @@ pub fn run(table: &mut Table) -> Result<()> {
     let corpus = corpus::crates()?;
     let mut peer = Peer::start(&corpus)?;
     let mut site = Site::new()?;
+    // Building it would take cores from what is timed.
+    site.spec["semantic"] = json!({"enabled": false});
     site.spec["sources"][0]["git"] = corpus.source();
     site.sync()?;
     let up = site.up()?;

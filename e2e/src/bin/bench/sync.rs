@@ -38,6 +38,8 @@ pub fn run(table: &mut Table) -> Result<()> {
     }
     let token = gitea.token("bot")?;
     let mut site = Site::new()?;
+    // The peer builds no semantic layer.
+    site.spec["semantic"] = json!({"enabled": false});
     site.secret("reader", "token", &token);
     site.secret("hook", "token", HOOK_SECRET);
     site.spec["sources"] = json!([{

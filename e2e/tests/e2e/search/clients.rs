@@ -52,7 +52,7 @@ fn inspector_finds_no_fault_in_the_schemas() {
             serde_json::from_slice::<Value>(&done.stdout).unwrap()
         };
         let listed = inspect(&["--method", "tools/list", "--strict"]);
-        assert_eq!(listed["tools"].as_array().unwrap().len(), 11);
+        assert_eq!(listed["tools"].as_array().unwrap().len(), 12);
         assert!(listed.to_string().len() < 9000);
         let answer = inspect(&["--method", "tools/call", "--tool-name", "search_code", "--tool-arg", "query=charge"]);
         assert_has(answer["content"][0]["text"].as_str().unwrap(), "def charge");

@@ -3,6 +3,7 @@
 use codeindex_e2e::{
     local::{Site, TOKEN, files_in},
     programs::eventually,
+    semantic::settled_search,
 };
 use rand::prelude::*;
 use serde_json::json;
@@ -27,6 +28,12 @@ const PIECES: [&str; 36] = [
     "secret", "shared", "x", ".", "or", "or", "-", "(", ")", "( ", " )", "\"", "\\", "|", "\n", "repo:", "r:.*", "repo:hidden",
     "repo:mine", "-repo:mine", "r:^[0-9]+$", "branch:", "b:HEAD", "b:wip", "type:repo", "type:file", "case:no", "sym:secret",
     "file:", "f:py", "lang:py", "lang:go", "public:no", "fork:no", "archived:no", "meta.topic:.*",
+];
+
+#[rustfmt::skip]
+const MEANINGS: [&str; 16] = [
+    "secret", "secret", "shared", "shared", "hidden", "mine", "here", "go", "\"no secret\"", "fn:secret", "fn:shared",
+    "path:secret", "-path:a.py", "file:*.go", "scope:function", "\n\tshared(x);",
 ];
 
 /// The caller sees the same on a server that has a hidden repository as on one that has none.
@@ -79,6 +86,14 @@ fn no_query_text_widens_a_scope() {
     }
     for query in ["", "hidden", "git/hidden", "private", "git/mine-privat"] {
         compare("list_repos", json!({"query": query}));
+    }
+    for server in [&up, &control] {
+        settled_search(server, json!({"query": "shared"})).unwrap();
+    }
+    for number in 0..120 {
+        let query = MEANINGS.sample(&mut random, 1 + number % 4).copied().collect::<Vec<_>>().join(" ");
+        let (repo, mode) = (["", "", "**", "hidden", "mine,hidden"][number % 5], ["chunks", "files"][number / 60]);
+        compare("search_semantic", json!({"query": query, "repo": repo, "mode": mode}));
     }
     assert!(with_results > 50, "only {with_results} answers had results");
 
