@@ -42,6 +42,10 @@ impl Registry {
     }
 
     pub fn load() -> Result<Self> {
+        Ok(Self { version: VERSION, ..Self::read()? })
+    }
+
+    fn read() -> Result<Self> {
         let Some(path) = Self::path() else { return Ok(Self::default()) };
         let mut bytes = Vec::new();
         match File::open(&path).and_then(|file| file.take(MAX_BYTES + 1).read_to_end(&mut bytes)) {
@@ -95,7 +99,7 @@ impl Registry {
         let turn = File::open(folder).map_err(unwritable)?;
         turn.lock().map_err(unwritable)?;
 
-        let mut registry = Self { version: VERSION, ..Self::load()? };
+        let mut registry = Self::load()?;
         let outcome = change(&mut registry)?;
         registry.check()?;
         let text = serde_saphyr::to_string(&registry)?;
@@ -115,7 +119,12 @@ pub fn free_name(path: &Path, is_taken: impl Fn(&str) -> bool) -> String {
 
 /// A name is typed in lists of globs, and ends at a space in answers.
 fn plain_name(name: &str) -> String {
-    let name = name.replace(|c: char| !c.is_alphanumeric() && !matches!(c, '-' | '_' | '.'), "-");
+    // Beyond ASCII, a letter may be followed by marks that are no letters themselves.
+    let is_plain = |c: char| match c.is_ascii() {
+        true => c.is_ascii_alphanumeric() || matches!(c, '-' | '_' | '.'),
+        false => !c.is_whitespace() && !c.is_control(),
+    };
+    let name = name.replace(|c| !is_plain(c), "-");
     let name = &name[..name.floor_char_boundary(MAX_NAME_BYTES)];
     if name.trim_matches('.').is_empty() { "folder" } else { name }.to_owned()
 }
@@ -132,6 +141,7 @@ mod tests {
             assert_eq!(Registry::parse(saved.as_bytes()).unwrap().folders, std::slice::from_ref(&entry));
         }
         assert_eq!(Registry::parse(b"# nothing yet\n").unwrap(), Registry::default());
+        assert_eq!(plain_name("cafe\u{301} *"), "cafe\u{301}--");
     }
 
     #[test]
