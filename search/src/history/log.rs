@@ -1,11 +1,11 @@
 //! The newest commits that pass a filter, in one repository or many.
 
-use std::cmp::Reverse;
+use std::{cell::RefCell, cmp::Reverse, collections::HashMap};
 
 use bstr::ByteSlice;
 use codeindex_volume::{
     RepoHandle,
-    mirror::{Commit, Deadline, Mirror, MirrorError, ObjectId, Since, Walk},
+    mirror::{Commit, Deadline, Entry, Mirror, MirrorError, ObjectId, Since, Walk},
 };
 use jiff::Timestamp;
 use regex::bytes::{Regex, RegexBuilder};
@@ -15,7 +15,11 @@ use crate::{Error, PathFilter, files::Content};
 
 /// Matches a text as it was typed, or as a regex if it is one. It ignores case unless it has a capital.
 #[derive(Debug)]
-pub struct Pattern(Regex);
+pub struct Pattern {
+    regex: Regex,
+    /// Whether it is in a blob. A walk meets most blobs twice: as one commit's old side and another's new.
+    in_blobs: RefCell<HashMap<ObjectId, bool>>,
+}
 
 impl Pattern {
     pub fn new(text: &str) -> Result<Self, Error> {
@@ -25,11 +29,21 @@ impl Pattern {
         let literal = regex::escape(text);
         let either = (literal != text).then(|| build(&format!("{literal}|{text}")).ok()).flatten();
         let regex = either.map_or_else(|| build(&literal), Ok);
-        regex.map(Self).map_err(|_| Error::Invalid("The pattern is too large.".into()))
+        let regex = regex.map_err(|_| Error::Invalid("The pattern is too large.".into()))?;
+        Ok(Self { regex, in_blobs: RefCell::default() })
     }
 
     fn is_in(&self, text: impl AsRef<[u8]>) -> bool {
-        self.0.is_match(text.as_ref())
+        self.regex.is_match(text.as_ref())
+    }
+
+    fn is_in_file(&self, mirror: &Mirror, entry: &Entry) -> Result<bool, MirrorError> {
+        if let Some(&known) = self.in_blobs.borrow().get(&entry.id()) {
+            return Ok(known);
+        }
+        let is_in = matches!(Content::read(mirror, entry)?, Content::Text(text) if self.is_in(text.bytes()));
+        self.in_blobs.borrow_mut().insert(entry.id(), is_in);
+        Ok(is_in)
     }
 }
 
@@ -186,8 +200,7 @@ pub fn matching_lines(
         .flat_map(|change| [change.new, change.old])
         .flatten()
     {
-        is_near =
-            is_near || matches!(Content::read(mirror, &entry)?, Content::Text(text) if pattern.is_in(text.bytes()));
+        is_near = is_near || pattern.is_in_file(mirror, &entry)?;
     }
     if !is_near {
         return Ok(found);
