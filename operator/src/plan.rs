@@ -69,6 +69,8 @@ pub fn plan(cell: &Cell<'_>, status: &CodeIndexStatus, seen: &Observed, now: Tim
     if planner.plan.findings.strangers.is_empty() {
         planner.lasting_children();
         planner.syncs();
+        let Plan { findings, wake_at, .. } = &mut planner.plan;
+        *wake_at = findings.servers.iter().filter_map(|server| server.ready_at).chain(*wake_at).min();
         planner.network_children();
     } else {
         // Children refer to each other by name, so the rest would mount, bind or write to the stranger's.

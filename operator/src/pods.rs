@@ -11,12 +11,18 @@ use crate::children::{COMPONENT_LABEL, REVISION_ANNOTATION, SEARCH, SERVER_CONTA
 /// A volume that cannot be attached or mounted shows in no status, only as a pod that stays pending.
 const START_EXPECTED_WITHIN: SignedDuration = SignedDuration::from_mins(3);
 
+/// Nodes learn of a ready pod a second or so late, and until then the Service refuses connections.
+/// Conditions have whole seconds, so this is a wait of two to three.
+const REACHABLE_WITHIN: SignedDuration = SignedDuration::from_secs(3);
+
 /// A search pod that has not been told to stop.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Server {
     /// It was made from the template that the spec now calls for.
     pub current: bool,
     pub ready: bool,
+    /// When it will count as ready, if it has only just become so.
+    pub ready_at: Option<Timestamp>,
     pub stuck: Option<String>,
     pub report: Option<Report>,
 }
@@ -33,9 +39,13 @@ pub fn servers(pods: &[Pod], template: &Value, reports: &Value, now: Timestamp) 
         let is_running = |status: &ContainerStatus| status.state.as_ref().is_some_and(|state| state.running.is_some());
         let running = containers(pod).any(|status| status.name == SERVER_CONTAINER && is_running(status));
         let report = reports[pod.name_any()].as_str().and_then(|text| serde_json::from_str(text).ok());
+        let ready = condition(pod, "Ready").filter(|ready| ready.status == "True");
+        let reachable_at = ready.and_then(|ready| Some(ready.last_transition_time.as_ref()?.0 + REACHABLE_WITHIN));
+        let ready_at = reachable_at.filter(|at| *at > now);
         Server {
             current: pod.annotations().get(REVISION_ANNOTATION).map(String::as_str) == revision,
-            ready: condition(pod, "Ready").is_some_and(|ready| ready.status == "True"),
+            ready: ready.is_some() && ready_at.is_none(),
+            ready_at,
             stuck: why_stuck(pod, now),
             // The kubelet tells of a start a second or so late, and of a crash for as long as it lasts.
             report: report.filter(|_| running || containers(pod).all(|status| status.restart_count == 0)),

@@ -58,7 +58,10 @@ impl Namespace {
     }
 
     pub fn wait_ready(&self, index: &str) -> Result<()> {
-        self.kubectl(&format!("wait codeindex/{index} --for=condition=Ready --timeout=180s")).map(drop)
+        self.kubectl(&format!("wait codeindex/{index} --for=condition=Ready --timeout=180s"))?;
+        // On a starved machine, the node can take longer to route the Service than the operator allows for.
+        let endpoint = self.endpoint(index)?;
+        eventually(|| Ok(endpoint.http.get(endpoint.url()).send().map(drop)?))
     }
 
     /// Waits until a condition of the present generation, written as `Type=Status Reason: message`, starts with

@@ -194,3 +194,18 @@ fn exposure_comes_and_goes_with_the_spec_and_spares_a_strangers() {
     assert_eq!(expose(&mut world, json!({"ingress": {}})), ["delete HTTPRoute"]);
     assert!(is_stalled(&world));
 }
+
+#[test]
+fn a_pod_counts_as_ready_only_once_the_service_can_reach_it() {
+    let mut world = World::empty();
+    (0..3).for_each(|_| drop(world.reconcile()));
+    let ready = json!({"type": "Ready", "status": "True", "lastTransitionTime": world.now});
+    world.server_pod("fresh", json!({"conditions": [ready]}));
+    let (pods, nothing) = (&world.seen.pods, &serde_json::Value::Null);
+    let is_ready_after =
+        |seconds| pods::servers(pods, nothing, nothing, world.now + SignedDuration::from_secs(seconds))[0].ready;
+    assert_eq!([is_ready_after(1), is_ready_after(3)], [false, true]);
+
+    world.reconcile();
+    assert_eq!(world.wake_at, Some(world.now + SignedDuration::from_secs(3)));
+}
