@@ -4,7 +4,7 @@ use std::collections::HashSet;
 
 use codeindex_syntax::language::Category;
 use codeindex_volume::Scope;
-use codeindex_zoekt::query::{Expr, Field, Query, Text};
+use codeindex_zoekt::query::{Expr, Field, Pattern, Query, Text};
 use itertools::Itertools;
 
 use super::{
@@ -122,7 +122,8 @@ impl Searcher {
     /// Definitions are few, so they can be looked for where the uses were too many.
     async fn with_definitions<'a>(&self, attempt: &Attempt<'a>) -> Result<Vec<Hit<'a>>, Error> {
         let Attempt { selection, expr, query, effort, .. } = attempt;
-        let names = wanted_texts(expr).map(|text| (text.pattern.required_text(), text.case_sensitive));
+        let names = wanted_texts(expr).filter(|text| may_be_just_a_name(text));
+        let names = names.map(|text| (text.pattern.required_text(), text.case_sensitive));
         let names = names.filter(|(name, _)| is_name(name)).collect_vec();
         if names.is_empty() || names.len() > MAX_NAMES {
             return Ok(Vec::new());
@@ -162,6 +163,16 @@ pub(super) fn wanted_texts(expr: &Expr) -> impl Iterator<Item = &Text> {
 
 pub(super) fn words(expr: &Expr) -> Vec<&str> {
     wanted_texts(expr).map(|text| text.pattern.required_text()).collect()
+}
+
+/// `\bparse\b` may be, and `fn\s+poll_\w+` is not: looking for definitions of `poll_` would only run it again.
+fn may_be_just_a_name(text: &Text) -> bool {
+    match &text.pattern {
+        Pattern::Literal(_) => true,
+        Pattern::Regex(regex) => regex
+            .compile(text.case_sensitive)
+            .is_ok_and(|regex| regex.is_match(text.pattern.required_text().as_bytes())),
+    }
 }
 
 /// Zoekt cannot look up a text of under three characters.
