@@ -117,7 +117,7 @@ fn mixed_queries(table: &mut Table, up: &Up, peer: &mut Peer) -> Result<()> {
     let [our_mean, their_mean] = [&ours, &theirs].map(|side| geometric_mean(side.iter().map(Calls::median)));
     table.faster("`search_code`, geometric mean of each query's median", our_mean, their_mean, 4.0);
     let [our_first, their_first] = [&ours, &theirs].map(|side| geometric_mean(side.iter().map(|calls| calls.times[0])));
-    table.row("The same, first call only: no outline is cached", time(our_first), time(their_first), "none", true);
+    table.faster("The same, first call only: no outline is cached", our_first, their_first, 4.0);
 
     let [our_bytes, their_bytes] = [&ours, &theirs].map(|side| side.each_ref().map(|calls| calls.bytes));
     let (median, peers) = (quantile(&our_bytes, 0.5), quantile(&their_bytes, 0.5));
