@@ -12,7 +12,7 @@ use anyhow::{Context, Result, ensure};
 use codeindex_e2e::{
     corpus::{crate_sources, go_source},
     laptop::{Agent, Laptop},
-    programs::{output, tool},
+    programs::{eventually, output, tool},
     repo::Repo,
     table::{Table, quantile},
     zoekt::stock_indexer,
@@ -104,6 +104,13 @@ fn crates(table: &mut Table) -> Result<()> {
     let sources = crate_sources()?;
     sources.iter().try_for_each(|(.., source)| copy(source, &folder))?;
     let (_, mut agent) = first_answer(&laptop, "crates", PATTERNS[0])?;
+
+    // The semantic layer is built after the first answer, and would be timed along with the rest.
+    eventually(|| {
+        let answer = agent.call("search_semantic", json!({"query": "retry with backoff"}))?;
+        ensure!(!format!("{answer:?}").contains("Still building"), "the semantic layer is not built yet");
+        Ok(())
+    })?;
 
     let ripgrep = tool("rg")?;
     let (mut ours, mut peer) = (Duration::ZERO, Duration::ZERO);
