@@ -39,12 +39,12 @@ tool_gateway_api() {
   install "$(go env GOMODCACHE)/$module/config/crd/standard/gateway.networking.k8s.io_httproutes.yaml" "$BIN/httproutes.yaml"
 }
 tool_mcp_node() {
-  conda nodejs=26.8.2 && link node
+  conda nodejs=26.10.0 && link node
   "$PREFIX/bin/npm" install --silent --global --prefix "$PREFIX" \
     @modelcontextprotocol/conformance@0.2.0-alpha.12 @modelcontextprotocol/inspector@2.19.0 >&2
   link conformance mcp-inspector
 }
-tool_mcp_python() { pip_install mcp==2.4.1 mypy==1.19.1 && link mypy && ln -sf "$PREFIX/bin/python" "$BIN/mcp-python"; }
+tool_mcp_python() { pip_install mcp==2.4.1 mypy==2.5.0 && link mypy && ln -sf "$PREFIX/bin/python" "$BIN/mcp-python"; }
 tool_zoekt_mcp() { pip_install zoekt-mcp==0.3.2 'mcp<2' && link zoekt-mcp; }
 # Debian's, unpacked so that no service starts. conda-forge's lacks promtool.
 tool_prometheus() {
@@ -62,7 +62,7 @@ tool_chromium() {
   apt-get install --quiet --yes --no-install-recommends chromium-driver fonts-dejavu-core >&2
 }
 tool_minilm() {
-  pip_install onnxruntime==1.32.0 tokenizers==0.22.2 numpy==2.4.6 huggingface_hub==1.33.0
+  pip_install onnxruntime==1.32.0 tokenizers==1.0.1 numpy==2.6.0 huggingface_hub==2.10.0
   "$PREFIX/bin/hf" download Xenova/all-MiniLM-L6-v2 tokenizer.json onnx/model_quantized.onnx --local-dir "$PREFIX/model" >&2
   echo "afdb6f1a0e45b715d0bb9b11772f032c399babd23bfc31fed1c170afc848bdb1  $PREFIX/model/onnx/model_quantized.onnx" |
     sha256sum --check --quiet
@@ -72,10 +72,12 @@ tool_sshd() { conda openssh=10.5p1 nss_wrapper=1.1.16 && link sshd ssh-keygen; }
 tool_keycloak() {
   local version=26.7.3
   conda openjdk=25.0.2 maven=3.9.16
-  export JAVA_HOME=$PREFIX/lib/jvm
-  # A Maven that is installed already comes first, since it knows the machine's mirrors.
-  (cd "$PREFIX" && PATH=$PATH:$PREFIX/bin mvn --quiet dependency:copy -DoutputDirectory=. \
+  # A Maven that is installed already comes first, with its own Java: they know the machine's mirrors and certificates.
+  command -v mvn >/dev/null || export JAVA_HOME=$PREFIX/lib/jvm
+  (cd "$PREFIX" && PATH=$PATH:$PREFIX/bin mvn --quiet -DoutputDirectory=. \
+    org.apache.maven.plugins:maven-dependency-plugin:3.11.0:copy \
     "-Dartifact=org.keycloak:keycloak-quarkus-dist:$version:tar.gz" >&2 && tar -xzf keycloak-*.tar.gz && rm ./*.tar.gz)
+  export JAVA_HOME=$PREFIX/lib/jvm
   "$PREFIX/keycloak-$version/bin/kc.sh" build --db=dev-mem >&2
   printf '#!/bin/sh\nJAVA_HOME="%s" exec "%s" "$@"\n' "$JAVA_HOME" "$PREFIX/keycloak-$version/bin/kc.sh" >"$BIN/keycloak"
   chmod +x "$BIN/keycloak"
@@ -88,8 +90,13 @@ conda() {
   micromamba create --quiet --yes --root-prefix "$CACHE/mamba" --prefix "$PREFIX" --channel conda-forge "$@" >&2
 }
 
-pip_install() { conda python=3.13 pip && "$PREFIX/bin/python" -m pip install --quiet --root-user-action ignore "$@" >&2; }
+# onnxruntime has no build for a newer Python than .python-version names.
+pip_install() {
+  conda "python=$(<"$(dirname "$0")/../.python-version")" pip
+  "$PREFIX/bin/python" -m pip install --quiet --root-user-action ignore "$@" >&2
+}
 
+# An older Go fetches the toolchain that a go.mod asks for.
 have_go() { command -v go >/dev/null || (PREFIX=$CACHE/go && conda go-nocgo=1.26 && link go gofmt); }
 
 go_install() {
