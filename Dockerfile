@@ -1,7 +1,7 @@
 # One image for the operator, the search pods and the sync Jobs. image/rootfs.sh is the list of what is in it.
 FROM mambaorg/micromamba:2.3.2 AS micromamba
 
-FROM rust:1.95-bookworm AS build
+FROM rust:1.100-bookworm AS build
 COPY --from=micromamba /bin/micromamba /usr/local/bin/
 RUN apt-get update && apt-get install --yes --no-install-recommends binutils ca-certificates git openssh-client
 WORKDIR /src

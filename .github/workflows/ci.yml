@@ -16,7 +16,7 @@ jobs:
     # The test cluster needs Debian, and root with the right to make namespaces and cgroups. Its state is on a volume,
     # since containerd cannot keep overlays on an overlay.
     container:
-      image: rust:1.95-bookworm
+      image: rust:1.100-bookworm
       options: --privileged --init --cgroupns=host --volume /var/cache
     steps:
       - uses: actions/checkout@v5

@@ -65,7 +65,7 @@ jobs:
     runs-on: ${{ matrix.runner }}
     # The archive runs wherever glibc is at least as new as the builder's.
     container:
-      image: rust:1.95-bookworm
+      image: rust:1.100-bookworm
     env:
       IMAGE: ${{ needs.names.outputs.image }}
     steps:

@@ -22,6 +22,7 @@ mod pods;
 mod report;
 mod runs;
 mod status;
+mod time;
 
 use std::collections::BTreeSet;
 

@@ -6,7 +6,10 @@ use k8s_openapi::api::core::v1::{ContainerStateTerminated, ContainerStatus, Pod,
 use kube::ResourceExt;
 use serde_json::Value;
 
-use crate::children::{COMPONENT_LABEL, REVISION_ANNOTATION, SEARCH, SERVER_CONTAINER};
+use crate::{
+    children::{COMPONENT_LABEL, REVISION_ANNOTATION, SEARCH, SERVER_CONTAINER},
+    time,
+};
 
 /// A volume that cannot be attached or mounted shows in no status, only as a pod that stays pending.
 const START_EXPECTED_WITHIN: SignedDuration = SignedDuration::from_mins(3);
@@ -40,7 +43,8 @@ pub fn servers(pods: &[Pod], template: &Value, reports: &Value, now: Timestamp) 
         let running = containers(pod).any(|status| status.name == SERVER_CONTAINER && is_running(status));
         let report = reports[pod.name_any()].as_str().and_then(|text| serde_json::from_str(text).ok());
         let ready = condition(pod, "Ready").filter(|ready| ready.status == "True");
-        let reachable_at = ready.and_then(|ready| Some(ready.last_transition_time.as_ref()?.0 + REACHABLE_WITHIN));
+        let reachable_at =
+            ready.and_then(|ready| Some(time::from_api(ready.last_transition_time.as_ref()?) + REACHABLE_WITHIN));
         let ready_at = reachable_at.filter(|at| *at > now);
         Server {
             current: pod.annotations().get(REVISION_ANNOTATION).map(String::as_str) == revision,
@@ -97,7 +101,7 @@ pub fn why_stuck(pod: &Pod, now: Timestamp) -> Option<String> {
 }
 
 pub fn is_older_than(object: &impl ResourceExt, age: SignedDuration, now: Timestamp) -> bool {
-    object.creation_timestamp().is_some_and(|created| now.duration_since(created.0) >= age)
+    object.creation_timestamp().is_some_and(|created| now.duration_since(time::from_api(&created)) >= age)
 }
 
 fn phase(pod: &Pod) -> Option<&str> {

@@ -5,7 +5,7 @@ use jiff::{SignedDuration, Timestamp};
 use k8s_openapi::api::{batch::v1::Job, core::v1::Pod};
 use kube::ResourceExt;
 
-use crate::{children::RUN_ANNOTATION, pods};
+use crate::{children::RUN_ANNOTATION, pods, time};
 
 /// A Job's pod is there within moments, unless a quota or an admission policy refuses it.
 pub const POD_EXPECTED_WITHIN: SignedDuration = SignedDuration::from_secs(30);
@@ -37,7 +37,7 @@ impl<'a> SyncRun<'a> {
 
 fn state(job: &Job, pod: Option<&Pod>, now: Timestamp) -> State {
     if let Some(exit) = pod.and_then(pods::exit) {
-        let at = exit.finished_at.as_ref().map_or(now, |time| time.0);
+        let at = exit.finished_at.as_ref().map_or(now, time::from_api);
         return State::Ended { end: RunEnd::from_exit_code(exit.exit_code), at, message: pods::describe_exit(exit) };
     }
     let mut conditions = job.status.iter().flat_map(|status| status.conditions.iter().flatten());
@@ -47,7 +47,7 @@ fn state(job: &Job, pod: Option<&Pod>, now: Timestamp) -> State {
         let of_pod = pod.and_then(|pod| pod.status.as_ref()?.message.clone());
         return State::Ended {
             end: if finish.type_ == "Complete" { RunEnd::Clean } else { RunEnd::Crashed },
-            at: finish.last_transition_time.as_ref().map_or(now, |time| time.0),
+            at: finish.last_transition_time.as_ref().map_or(now, time::from_api),
             message: of_pod.or_else(|| finish.message.clone()).unwrap_or_default(),
         };
     }

@@ -2,9 +2,9 @@
 
 use codeindex_crds::{CodeIndex, CodeIndexStatus, Problem, Report, Run, RunEnd};
 use jiff::{SignedDuration, Timestamp};
-use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Condition, Time};
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::Condition;
 
-use crate::{Error, apply::Refused, plan::Findings, pods::Server};
+use crate::{Error, apply::Refused, plan::Findings, pods::Server, time};
 
 pub const READY: &str = "Ready";
 pub const SYNCED: &str = "Synced";
@@ -67,7 +67,7 @@ pub fn derive(
     if let Some(report) = report {
         status.repositories = Some(report.repositories);
         status.semantic.clone_from(&report.semantic);
-        status.last_indexed_time = report.last_indexed_at.map(whole_seconds);
+        status.last_indexed_time = report.last_indexed_at.map(time::to_api);
         status.failures.clone_from(&report.failures);
         status.warnings.extend(report.warnings.iter().cloned());
     }
@@ -80,7 +80,10 @@ pub fn derive(
 /// When to try again what the API server refused: the longer it has been so, the more rarely.
 pub fn retry_at(status: &CodeIndexStatus, now: Timestamp) -> Option<Timestamp> {
     let refusal = status.conditions.iter().find(|condition| condition.reason == Reason::ApplyFailed.name())?;
-    Some(now + (now.duration_since(refusal.last_transition_time.0) / 4).clamp(SOONEST_RETRY, LATEST_RETRY))
+    Some(
+        now + (now.duration_since(time::from_api(&refusal.last_transition_time)) / 4)
+            .clamp(SOONEST_RETRY, LATEST_RETRY),
+    )
 }
 
 /// The status of a CodeIndex whose spec cannot even be read. Its children stay as they are.
@@ -186,7 +189,7 @@ fn conditions(status: &CodeIndexStatus, ready: &Verdict, synced: Option<&Verdict
             reason: reason.name(),
             message: message[..message.floor_char_boundary(MAX_MESSAGE_BYTES)].to_owned(),
             observed_generation: Some(status.observed_generation),
-            last_transition_time: unflipped.map_or(whole_seconds(now), |earlier| earlier.last_transition_time.clone()),
+            last_transition_time: unflipped.map_or(time::to_api(now), |earlier| earlier.last_transition_time.clone()),
         }
     };
     let mut conditions = match ready.0 {
@@ -204,11 +207,6 @@ fn conditions(status: &CodeIndexStatus, ready: &Verdict, synced: Option<&Verdict
     // One order, whatever order the API server's merge left them in.
     conditions.sort_by(|a, b| a.type_.cmp(&b.type_));
     conditions
-}
-
-/// The API stores whole seconds; anything finer would look like a change on every reconcile.
-fn whole_seconds(time: Timestamp) -> Time {
-    Time(Timestamp::from_second(time.as_second()).unwrap_or(time))
 }
 
 fn list(items: &[impl ToString]) -> String {

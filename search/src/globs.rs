@@ -66,7 +66,7 @@ fn decode_bytes(regex: &str) -> String {
         let (taken, after) = escape.split_at(if byte.is_some() { 3 } else { escape.len().min(1) });
         match byte {
             Some(byte) => decoded.push(byte),
-            None => decoded.extend([b'\\'].into_iter().chain(taken.bytes())),
+            None => decoded.extend("\\".bytes().chain(taken.bytes())),
         }
         rest = after;
     }

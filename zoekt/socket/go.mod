@@ -1,10 +1,10 @@
 module codeindex.dev/codeindex-zoekt
 
-go 1.24.0
+go 1.27.0
 
 require (
 	github.com/sourcegraph/zoekt v0.0.0-20260114143800-c747a3bccc2a
-	google.golang.org/grpc v1.75.0
+	google.golang.org/grpc v1.86.0
 )
 
 require (
@@ -29,10 +29,10 @@ require (
 	github.com/rs/xid v1.6.0 // indirect
 	github.com/sourcegraph/go-ctags v0.0.0-20250729094530-349a251d78d8 // indirect
 	go.uber.org/atomic v1.11.0 // indirect
-	golang.org/x/net v0.47.0 // indirect
-	golang.org/x/sync v0.18.0 // indirect
-	golang.org/x/sys v0.38.0 // indirect
-	golang.org/x/text v0.31.0 // indirect
-	google.golang.org/genproto/googleapis/rpc v0.0.0-20250825161204-c5933d9347a5 // indirect
-	google.golang.org/protobuf v1.36.8 // indirect
+	golang.org/x/net v0.60.0 // indirect
+	golang.org/x/sync v0.23.0 // indirect
+	golang.org/x/sys v0.48.0 // indirect
+	golang.org/x/text v0.42.0 // indirect
+	google.golang.org/genproto/googleapis/rpc v0.0.0-20260921155816-b14227669459 // indirect
+	google.golang.org/protobuf v1.36.12 // indirect
 )

@@ -47,8 +47,9 @@ impl PackWriter {
         })
     }
 
+    /// One that cannot be looked up is written again.
     pub fn has(&self, id: ObjectId) -> bool {
-        self.added.contains_key(&id) || self.stored.exists(&id)
+        self.added.contains_key(&id) || self.stored.exists(&id).unwrap_or(false)
     }
 
     /// Of a commit that the mirror had already.

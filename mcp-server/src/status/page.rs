@@ -1,6 +1,6 @@
 //! The status as one HTML page with no scripts, which loads nothing else. `html!` escapes all that is put into it.
 
-use maud::{DOCTYPE, Markup, PreEscaped, html};
+use maud::{DOCTYPE, Html, html};
 use serde::{Deserialize, Serialize};
 
 use super::{
@@ -53,7 +53,7 @@ pub fn render(status: &Status, query: &Query, options: Options) -> String {
                 @if options.live { meta http-equiv="refresh" content=(RELOAD_SECONDS); }
                 title { (status.title()) " · codeindex" }
                 link rel="icon" href="data:,";
-                style { (PreEscaped(STYLE)) }
+                style { (Html::from_already_escaped_const(STYLE)) }
             }
             body {
                 (page.header())
@@ -90,7 +90,7 @@ impl Page<'_> {
         address("", query, Options { from: 0, ..self.options })
     }
 
-    fn header(&self) -> Markup {
+    fn header(&self) -> Html {
         let Self { status, query, options } = *self;
         html! {
             header {
@@ -106,7 +106,7 @@ impl Page<'_> {
         }
     }
 
-    fn cards(&self) -> Markup {
+    fn cards(&self) -> Html {
         let status = self.status;
         let count = |state| status.counts.get(&state).copied().unwrap_or_default();
         html! {
@@ -131,7 +131,7 @@ impl Page<'_> {
         }
     }
 
-    fn notices(&self) -> Markup {
+    fn notices(&self) -> Html {
         html! {
             ul.panel.notices {
                 @for problem in &self.status.problems { li { span.badge.failed { "problem" } span { (problem) } } }
@@ -149,7 +149,7 @@ impl Page<'_> {
         }
     }
 
-    fn filters(&self) -> Markup {
+    fn filters(&self) -> Html {
         let Self { status, query, options } = *self;
         let in_use = status.counts.iter().filter(|(state, count)| **count > 0 || query.state == Some(**state));
         let all = ("all", None, status.counts.values().sum());
@@ -172,7 +172,7 @@ impl Page<'_> {
         }
     }
 
-    fn repos(&self) -> Markup {
+    fn repos(&self) -> Html {
         let repos = &self.status.repos;
         // On one repository's page, the pages are those of its files.
         let is_list = self.query.repo.is_none();
@@ -191,7 +191,7 @@ impl Page<'_> {
         }
     }
 
-    fn heading(&self, label: &str, sort: Order) -> Markup {
+    fn heading(&self, label: &str, sort: Order) -> Html {
         html! {
             th scope="col" aria-sort=[(sort == self.query.sort).then_some("other")] {
                 a href=(self.to(&Query { sort, ..self.query.clone() })) { (label) }
@@ -199,7 +199,7 @@ impl Page<'_> {
         }
     }
 
-    fn row(&self, repo: &RepoStatus) -> Markup {
+    fn row(&self, repo: &RepoStatus) -> Html {
         html! {
             tr {
                 td {
@@ -212,7 +212,7 @@ impl Page<'_> {
         }
     }
 
-    fn skipped(&self, repo: &RepoStatus) -> Markup {
+    fn skipped(&self, repo: &RepoStatus) -> Html {
         html! {
             section.panel {
                 table #skipped {
@@ -228,7 +228,7 @@ impl Page<'_> {
         }
     }
 
-    fn pager(&self, rows: usize) -> Markup {
+    fn pager(&self, rows: usize) -> Html {
         let from = self.options.from.min(rows);
         let (to, at) =
             (rows.min(from + ROWS_PER_PAGE), |from| address("", self.query, Options { from, ..self.options }));

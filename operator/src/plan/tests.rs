@@ -1,5 +1,4 @@
 use codeindex_crds::{REBUILD_AT, REQUESTED_AT, Size};
-use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 
 use super::*;
 use crate::fixtures::{World, cannot_pull, dynamic, typed};
@@ -165,7 +164,7 @@ fn a_namesake_adopts_the_claim_at_its_size_but_not_the_jobs() {
 #[test]
 fn pods_let_go_of_a_deleted_claim() {
     let mut world = World::ready();
-    world.live(Kind::PersistentVolumeClaim).metadata.deletion_timestamp = Some(Time(world.now));
+    world.live(Kind::PersistentVolumeClaim).metadata.deletion_timestamp = Some(crate::time::to_api(world.now));
     assert_eq!(world.reconcile(), ["apply Deployment", "delete acme-0-0-sync-1"]);
     assert_eq!(world.live(Kind::Deployment).data["spec"]["replicas"], 0);
 }

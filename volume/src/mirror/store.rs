@@ -24,7 +24,7 @@ const DELTA_CACHE_BYTES: usize = 16 << 20;
 const OBJECT_CACHE_BYTES: usize = 1 << 20;
 
 /// A few bytes of delta can claim to unpack to any size.
-const MAX_OBJECT_BYTES: usize = 256 << 20;
+const MAX_OBJECT_BYTES: u64 = 256 << 20;
 
 /// A fetch changes the commits or the shallow boundary, and so leads to a fresh store.
 type Key = (PathBuf, Vec<ObjectId>, Option<std::time::SystemTime>);
@@ -79,8 +79,12 @@ impl Store {
     }
 
     fn read(path: &Path, hash: gix::hash::Kind) -> std::io::Result<Self> {
-        let options =
-            gix::odb::store::init::Options { alloc_limit_bytes: Some(MAX_OBJECT_BYTES), ..Default::default() };
+        let decode_limits = gix::odb::pack::data::DecodeLimits {
+            max_entry_bytes: Some(MAX_OBJECT_BYTES),
+            // Applying a delta holds its base and its result.
+            max_decode_workspace_bytes: Some(2 * MAX_OBJECT_BYTES),
+        };
+        let options = gix::odb::store::init::Options { decode_limits, ..Default::default() };
         let objects = gix::odb::Store::at_opts(path.join("objects"), hash, &mut std::iter::empty(), options)?;
         let shallow: HashSet<ObjectId> = match std::fs::read_to_string(path.join("shallow")) {
             Ok(lines) => lines.lines().filter_map(|line| line.parse().ok()).collect(),

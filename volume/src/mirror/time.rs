@@ -11,13 +11,13 @@ pub fn parse_time(text: &str, now: Timestamp) -> Option<Timestamp> {
     if text.len() >= 7 && text.bytes().all(|byte| byte.is_ascii_hexdigit()) {
         return None;
     }
-    let now = now.to_zoned(TimeZone::UTC);
+    let now = now.to_zoned_datetime(TimeZone::UTC);
     let time = match text {
         "now" => now,
         "today" => now.start_of_day().ok()?,
         "yesterday" => now.yesterday().ok()?.start_of_day().ok()?,
         _ if let Ok(exact) = text.parse() => return Some(exact),
-        _ if let Ok(local) = text.parse::<civil::DateTime>() => local.to_zoned(TimeZone::UTC).ok()?,
+        _ if let Ok(local) = text.parse::<civil::DateTime>() => local.to_zoned_datetime(TimeZone::UTC).ok()?,
         // git also writes `2.weeks.ago`.
         _ => {
             let age: Span = text.parse().or_else(|_| text.replace('.', " ").replace("last ", "1 ").parse()).ok()?;

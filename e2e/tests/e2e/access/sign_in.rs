@@ -44,7 +44,7 @@ fn only_a_whole_token_from_a_listed_issuer_is_accepted() -> Result<()> {
         (issuer.token(json!({"exp": now - 1}))?, "expired"),
         (issuer.token(json!({"nbf": now + 3000}))?, "not valid yet"),
         (format!("{}.{}.", encode(json!({"alg": "none"})), encode(claims.clone())), "asymmetric"),
-        (jsonwebtoken::encode(&Header::default(), &claims, &EncodingKey::from_secret(b"k"))?, "asymmetric"),
+        (jsonwebtoken::encode(&Header::default(), &claims, &EncodingKey::from_secret(&[7; 32])?)?, "asymmetric"),
         (format!("{}.{}.{}", parts[0], encode(issuer.claims(json!({"sub": "bob"}))), parts[2]), "signature"),
         (other.token(json!({"iss": issuer.url}))?, "signature"),
         (unlisted.token(json!({}))?, "not among access.issuers"),
