@@ -4,12 +4,14 @@
 pub mod browser;
 pub mod cluster;
 pub mod corpus;
+pub mod costly;
 pub mod gitea;
 pub mod history;
 pub mod issuer;
 pub mod keycloak;
 pub mod laptop;
 pub mod local;
+pub mod process;
 pub mod programs;
 pub mod prometheus;
 pub mod repo;

@@ -51,7 +51,15 @@ impl Backend for Foreign {
             index.notice_of_missing_symbols(text("repo")).into_iter().for_each(|notice| scope.add_notice(notice));
         }
         let (searcher, cancel) = (index.searcher.clone(), CancellationToken::new());
-        let call = Call { scope, searcher, limits: Limits::default(), manifest: None, cancel, refresher: None };
+        let call = Call {
+            scope,
+            searcher,
+            limits: Limits::default(),
+            manifest: None,
+            cancel,
+            share: Default::default(),
+            refresher: None,
+        };
         tools::without_mirrors::call(tool, arguments, &call).await
     }
 }

@@ -139,9 +139,11 @@ impl Handler {
             ));
         }
         let refresher = Some(Refresher::new(server.clone(), caller.clone()));
+        let share = server.limiter.share(&caller.principal);
         let call = Call {
             scope,
-            searcher: server.searcher.clone(),
+            searcher: server.searcher.taking(share.zoekt.clone()),
+            share,
             limits,
             manifest: Some(state.manifest.clone()),
             cancel: cancel.clone(),

@@ -1,10 +1,17 @@
-//! How often, and how many at a time, one caller may call.
+//! How often, and how many at a time, one caller may call, and how much of the server those calls may take up.
 
-use std::{collections::HashMap, num::NonZeroU32, time::Duration};
+use std::{
+    collections::HashMap,
+    num::{NonZero, NonZeroU32},
+    sync::{Arc, LazyLock, Weak},
+    time::Duration,
+};
 
 use codeindex_crds::Limits;
+use codeindex_search::Turns;
 use governor::{DefaultKeyedRateLimiter, Quota, RateLimiter, clock::Clock};
 use parking_lot::Mutex;
+use tokio::sync::{AcquireError, Semaphore};
 
 use crate::auth::Principal;
 
@@ -28,7 +35,42 @@ pub struct Limiter(Mutex<Usage>);
 struct Usage {
     rates: Option<(u32, DefaultKeyedRateLimiter<Principal>)>,
     in_flight: HashMap<Principal, u32>,
+    shares: HashMap<Principal, Weak<Share>>,
     calls: u32,
+}
+
+/// The tools that read mirrors wait their turn, which bounds memory. Slow history must not hold up files.
+#[derive(Clone, Copy)]
+pub enum Queue {
+    Files,
+    History,
+}
+
+/// What one caller's calls may occupy together, so that the others always find room.
+pub struct Share {
+    pub zoekt: Turns,
+    queues: [Arc<Semaphore>; 2],
+}
+
+/// The turns of each [`Queue`], for this many callers who use all that they may.
+fn queues(callers: usize) -> [Arc<Semaphore>; 2] {
+    static CORES: LazyLock<usize> = LazyLock::new(|| std::thread::available_parallelism().map_or(1, NonZero::get));
+    [2, 1].map(|per_core| Arc::new(Semaphore::new(callers * per_core * *CORES)))
+}
+
+impl Default for Share {
+    fn default() -> Self {
+        Self { zoekt: Turns::default(), queues: queues(1) }
+    }
+}
+
+impl Share {
+    /// The turn lasts until the result is dropped.
+    pub async fn turn(&self, queue: Queue) -> Result<impl Send + use<>, AcquireError> {
+        static EVERYONES: LazyLock<[Arc<Semaphore>; 2]> = LazyLock::new(|| queues(2));
+        let own = self.queues[queue as usize].clone().acquire_owned().await?;
+        Ok((own, EVERYONES[queue as usize].acquire().await?))
+    }
 }
 
 /// Counts as a call in flight until it is dropped.
@@ -38,6 +80,17 @@ pub struct Permit<'a> {
 }
 
 impl Limiter {
+    /// The same one for as long as any of the caller's work holds it.
+    pub fn share(&self, principal: &Principal) -> Arc<Share> {
+        let shares = &mut self.0.lock().shares;
+        shares.get(principal).and_then(Weak::upgrade).unwrap_or_else(|| {
+            let share = Arc::default();
+            shares.retain(|_, share| share.strong_count() > 0);
+            shares.insert(principal.clone(), Arc::downgrade(&share));
+            share
+        })
+    }
+
     pub fn admit<'a>(&'a self, principal: &'a Principal, limits: Limits) -> Result<Permit<'a>, Throttled> {
         let usage = &mut *self.0.lock();
         if usage.in_flight.get(principal).is_some_and(|count| *count >= limits.concurrent_calls) {
@@ -90,5 +143,16 @@ mod tests {
         assert!(limiter.admit(&bob, limits).is_ok());
         assert!(limiter.admit(&ann, Limits { calls_per_minute: 4, ..limits }).is_ok());
         assert!(limiter.0.lock().in_flight.is_empty());
+    }
+
+    #[tokio::test]
+    async fn a_caller_who_takes_every_turn_that_it_can_leaves_some_for_others() {
+        use futures::FutureExt;
+        let limiter = Limiter::default();
+        let share = |name: &str| limiter.share(&Principal::Token(name.into()));
+        let _in_use = share("greedy");
+        let try_turn = |name| tokio::task::unconstrained(share(name).turn(Queue::History)).now_or_never();
+        let taken: Vec<_> = std::iter::from_fn(|| try_turn("greedy")).collect();
+        assert!(!taken.is_empty() && try_turn("other").is_some());
     }
 }

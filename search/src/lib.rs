@@ -11,7 +11,7 @@ pub mod paths;
 pub mod repos;
 pub mod semantic;
 
-pub use codeindex_zoekt::Address as ZoektAddress;
+pub use codeindex_zoekt::{Address as ZoektAddress, Turns};
 pub use error::Error;
 pub use index::{ForeignIndex, Searcher};
 pub use paths::PathFilter;

@@ -20,6 +20,7 @@ use tonic_prost::ProstCodec;
 use crate::{
     foreign::{ListedRepo, Names},
     query::Query,
+    turns::Turns,
     wire::{self, FileMatch},
 };
 
@@ -137,17 +138,26 @@ impl From<SocketAddr> for Address {
 pub struct Client {
     channel: Channel,
     names: Option<Arc<Names>>,
+    turns: Option<Turns>,
 }
 
 impl Client {
     /// Must be called inside a Tokio runtime.
     pub fn connect(Address(endpoint): Address) -> Self {
-        Self { channel: endpoint.connect_timeout(GRACE).connect_lazy(), names: None }
+        Self { channel: endpoint.connect_timeout(GRACE).connect_lazy(), names: None, turns: None }
+    }
+
+    /// The same, for one caller among many.
+    pub fn taking(self, turns: Turns) -> Self {
+        Self { turns: Some(turns), ..self }
     }
 
     /// Dropping the future cancels the search in Zoekt.
     pub async fn search(&self, query: &Query, options: Options) -> Result<Matches, Error> {
-        within(options.time + GRACE, self.collect(query, options)).await
+        let search = |time| within(time + GRACE, self.collect(query, Options { time, ..options }));
+        let Some(turns) = &self.turns else { return search(options.time).await };
+        let gaps = Gaps { limited: true, timed_out: true, unreadable: false };
+        turns.take(options.time, search).await.unwrap_or(Ok(Matches { files: Vec::new(), gaps }))
     }
 
     /// How many shards are loaded for each Zoekt id.

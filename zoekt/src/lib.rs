@@ -5,9 +5,11 @@ mod foreign;
 pub mod query;
 pub mod shard;
 mod sketch;
+mod turns;
 mod wire;
 
 pub use client::{Address, BadAddress, Client, Error, Gaps, Matches, Options};
 pub use foreign::ListedRepo;
 pub use sketch::{Needs, Sketch};
+pub use turns::Turns;
 pub use wire::{FileMatch, Fragment, LineMatch, SymbolInfo};

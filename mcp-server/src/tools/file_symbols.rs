@@ -8,7 +8,7 @@ use super::{
     Call, Outcome, Tool,
     page::{Page, Summary},
     params::{Args, CURSOR, ONE_REPO, Param, REF},
-    reading::{At, FILE, FILES, blocking, push_under, showing},
+    reading::{At, FILE, Queue, blocking, push_under, showing},
     text::count,
 };
 
@@ -17,7 +17,7 @@ pub(super) const TOOL: Tool = Tool {
     description: "Outline a file: nested definitions with line spans and signatures. Cheaper than reading it.",
     params: &[ONE_REPO, FILE, REF, Param::number("depth", 1, ""), CURSOR],
     read_only: true,
-    run: |args, call| blocking(&FILES, run, args, call),
+    run: |args, call| blocking(Queue::Files, run, args, call),
 };
 
 fn run(args: &Args, call: &Call, deadline: &Deadline) -> Outcome {

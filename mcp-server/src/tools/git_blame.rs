@@ -10,7 +10,7 @@ use super::{
     Call, Outcome, Tool,
     page::{Page, Summary},
     params::{Args, CURSOR, ONE_REPO, REF},
-    reading::{self, At, END_LINE, FILE, HISTORY, NOT_UTF8, START_LINE, SYMBOL, blocking, push_under},
+    reading::{self, At, END_LINE, FILE, NOT_UTF8, Queue, START_LINE, SYMBOL, blocking, push_under},
 };
 
 pub(super) const TOOL: Tool = Tool {
@@ -18,7 +18,7 @@ pub(super) const TOOL: Tool = Tool {
     description: "Show the commit that last changed each line of a file, range or symbol.",
     params: &[ONE_REPO, FILE, REF, START_LINE, END_LINE, SYMBOL, CURSOR],
     read_only: true,
-    run: |args, call| blocking(&HISTORY, run, args, call),
+    run: |args, call| blocking(Queue::History, run, args, call),
 };
 
 /// Enough of a line to recognise it.

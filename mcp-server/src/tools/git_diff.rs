@@ -14,7 +14,7 @@ use super::{
     cursor::fingerprint,
     page::{Entry, Page, Summary},
     params::{Args, CURSOR, EXCLUDE, ONE_REPO, PATHS, Param},
-    reading::{self, HISTORY, blocking, short_id, showing},
+    reading::{self, Queue, blocking, short_id, showing},
     text::count,
 };
 
@@ -33,7 +33,7 @@ pub(super) const TOOL: Tool = Tool {
         CURSOR,
     ],
     read_only: true,
-    run: |args, call| blocking(&HISTORY, run, args, call),
+    run: |args, call| blocking(Queue::History, run, args, call),
 };
 
 fn run(args: &Args, call: &Call, deadline: &Deadline) -> Outcome {

@@ -16,7 +16,7 @@ use super::{
     cursor::fingerprint,
     page::{Entry, Page, Summary},
     params::{Args, CURSOR, PATHS, Param, REPOS},
-    reading::{self, HISTORY, blocking},
+    reading::{self, Queue, blocking},
     text::{clip, count},
 };
 
@@ -38,7 +38,7 @@ pub(super) const TOOL: Tool = Tool {
         CURSOR,
     ],
     read_only: true,
-    run: |args, call| blocking(&HISTORY, run, args, call),
+    run: |args, call| blocking(Queue::History, run, args, call),
 };
 
 const DEFAULT_COMMITS: usize = 30;

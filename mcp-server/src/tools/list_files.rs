@@ -7,7 +7,7 @@ use super::{
     Call, Outcome, Tool,
     page::{Page, Summary},
     params::{Args, CURSOR, ONE_REPO, PATHS, Param, REF},
-    reading::{At, FILES, blocking, push_under, showing},
+    reading::{At, Queue, blocking, push_under, showing},
     text::count,
 };
 
@@ -16,7 +16,7 @@ pub(super) const TOOL: Tool = Tool {
     description: "List a folder's tree (default: the root, as deep as fits), or files matching globs.",
     params: &[ONE_REPO, PATHS, REF, Param::number("depth", 1, ""), CURSOR],
     read_only: true,
-    run: |args, call| blocking(&FILES, run, args, call),
+    run: |args, call| blocking(Queue::Files, run, args, call),
 };
 
 fn run(args: &Args, call: &Call, deadline: &Deadline) -> Outcome {

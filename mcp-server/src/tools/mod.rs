@@ -68,6 +68,7 @@ pub struct Call {
     pub manifest: Option<Arc<Manifest>>,
     /// Fires when the caller has gone.
     pub cancel: CancellationToken,
+    pub(crate) share: Arc<crate::limits::Share>,
     pub(crate) refresher: Option<crate::refresh::Refresher>,
 }
 

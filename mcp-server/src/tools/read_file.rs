@@ -10,7 +10,7 @@ use super::{
     Answer, Call, Failure, Outcome, Tool,
     page::{Entry, Page, Summary},
     params::{Args, CURSOR, ONE_REPO, REF},
-    reading::{self, At, END_LINE, FILE, FILES, NOT_UTF8, START_LINE, SYMBOL, blocking, push_under},
+    reading::{self, At, END_LINE, FILE, NOT_UTF8, Queue, START_LINE, SYMBOL, blocking, push_under},
     text::count,
 };
 
@@ -19,7 +19,7 @@ pub(super) const TOOL: Tool = Tool {
     description: "Read a file at any ref: all, a line range, or one symbol's definition.",
     params: &[ONE_REPO, FILE, REF, START_LINE, END_LINE, SYMBOL, CURSOR],
     read_only: true,
-    run: |args, call| blocking(&FILES, run, args, call),
+    run: |args, call| blocking(Queue::Files, run, args, call),
 };
 
 fn run(args: &Args, call: &Call, deadline: &Deadline) -> Outcome {

@@ -1,11 +1,6 @@
 //! What the tools that read mirrors share: a thread to block on, and a file's lines.
 
-use std::{
-    num::NonZero,
-    ops::Range,
-    sync::{Arc, LazyLock},
-    time::Duration,
-};
+use std::{ops::Range, sync::Arc, time::Duration};
 
 use codeindex_search::{
     files::{File, Outliner, Text},
@@ -15,7 +10,6 @@ use codeindex_syntax::outline::Outline;
 use codeindex_volume::mirror::{Commit, Deadline, Description, Mirror};
 use futures::future::BoxFuture;
 use itertools::Itertools;
-use tokio::sync::Semaphore;
 
 use super::{
     Call, Failure, Outcome,
@@ -23,6 +17,7 @@ use super::{
     params::{Args, Param},
     text::{clip, count},
 };
+pub(super) use crate::limits::Queue;
 
 /// Well under the minute after which clients give up.
 const TIME_LIMIT: Duration = Duration::from_secs(20);
@@ -32,24 +27,16 @@ pub(super) const START_LINE: Param = Param::number("start_line", 0, "");
 pub(super) const END_LINE: Param = Param::number("end_line", 0, "");
 pub(super) const SYMBOL: Param = Param::text("symbol", "Name or Class.method");
 
-/// Calls wait their turn, which bounds memory; in two queues, so that slow history does not hold up files.
-pub(super) static FILES: LazyLock<Semaphore> = LazyLock::new(|| turns(4));
-pub(super) static HISTORY: LazyLock<Semaphore> = LazyLock::new(|| turns(2));
-
-fn turns(per_core: usize) -> Semaphore {
-    Semaphore::new(per_core * std::thread::available_parallelism().map_or(1, NonZero::get))
-}
-
 /// Runs `tool` off the async threads. Dropping the future stops it at its next read.
 pub(super) fn blocking<'a>(
-    queue: &'static Semaphore,
+    queue: Queue,
     tool: fn(&Args, &Call, &Deadline) -> Outcome,
     args: &'a Args,
     call: &'a Call,
 ) -> BoxFuture<'a, Outcome> {
     Box::pin(async move {
         let busy = |_| Failure("The server is busy. Try again shortly.".into());
-        let turn = tokio::time::timeout(TIME_LIMIT, queue.acquire()).await.map_err(busy)??;
+        let turn = tokio::time::timeout(TIME_LIMIT, call.share.turn(queue)).await.map_err(busy)??;
         let (args, call, deadline) = (args.clone(), call.clone(), Deadline::after(TIME_LIMIT));
         let _guard = deadline.cancel_on_drop();
         let work = tokio::task::spawn_blocking(move || {

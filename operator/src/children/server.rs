@@ -65,7 +65,11 @@ impl Cell<'_> {
         container["restartPolicy"] = "Always".into();
         // Go does not see the limit by itself, and would let garbage grow past it.
         let heap = resources.limits.and_then(|limits| limits.memory).map(|limit| limit.bytes() / 5 * 4);
-        container["env"] = json!(heap.map(|bytes| [json!({"name": "GOMEMLIMIT", "value": bytes.to_string()})]));
+        // Zoekt runs one search at a time for each core that it may use. With one, a slow search would stop all others.
+        let cores = resources.limits.and_then(|limits| limits.cpu).filter(|limit| limit.millis() < 2000).map(|_| 2);
+        let variable = |name, value: Option<u64>| Some(json!({"name": name, "value": value?.to_string()}));
+        let variables = [variable("GOMEMLIMIT", heap), variable("GOMAXPROCS", cores)].into_iter().flatten();
+        container["env"] = json!(Some(variables.collect::<Vec<_>>()).filter(|variables| !variables.is_empty()));
         container
     }
 

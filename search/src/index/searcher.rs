@@ -3,7 +3,7 @@
 use std::{collections::HashMap, net::SocketAddr};
 
 use codeindex_volume::BuildId;
-use codeindex_zoekt::{Address, Client};
+use codeindex_zoekt::{Address, Client, Turns};
 
 use super::{outlines::Shortcuts, sketches::Sketches};
 use crate::{
@@ -40,6 +40,11 @@ impl Searcher {
             layers: Layers::default(),
             models: Models::default(),
         }
+    }
+
+    /// The same, for one caller among many.
+    pub fn taking(&self, turns: Turns) -> Self {
+        Self { zoekt: self.zoekt.clone().taking(turns), ..self.clone() }
     }
 
     /// How many shards of each build Zoekt has loaded. A build may be served once all of its shards are.

@@ -13,6 +13,9 @@ pub const MAX_LENGTH: usize = 8192;
 pub const MAX_DEPTH: usize = 32;
 /// How many words a query may have.
 pub const MAX_TERMS: usize = 256;
+/// How many characters a query's counted repetitions may add when written out. Each costs time for every byte of a
+/// file, and Zoekt cannot be stopped within a file.
+const MAX_REPEATED: u64 = 2000;
 
 #[derive(Clone, Debug, PartialEq, thiserror::Error)]
 pub enum ParseError {
@@ -24,6 +27,8 @@ pub enum ParseError {
     TooDeep,
     #[error("the query has more than {MAX_TERMS} terms")]
     TooManyTerms,
+    #[error("the query's counted repetitions add up to more than {MAX_REPEATED} characters")]
+    TooCostly,
     #[error("a quote is not closed")]
     UnclosedQuote,
     #[error("a pair of quotes is empty")]
@@ -60,9 +65,18 @@ pub fn parse(query: &str) -> Result<Expr, ParseError> {
     let mut parser = Parser { tokens: tokens.iter().peekable() };
     let expr = parser.group(0, Case::Auto)?;
     match parser.tokens.next() {
+        None if repeated(&expr) > MAX_REPEATED => Err(ParseError::TooCostly),
         None => Ok(expr),
         Some(_) => Err(ParseError::UnopenedGroup),
     }
+}
+
+fn repeated(expr: &Expr) -> u64 {
+    let of_leaf = |(leaf, _): (&Expr, bool)| match leaf {
+        Expr::Text(Text { pattern: Pattern::Regex(regex), .. }) => regex.repeated(),
+        _ => 0,
+    };
+    expr.leaves().into_iter().map(of_leaf).fold(0, u64::saturating_add)
 }
 
 #[derive(Clone, Copy)]
@@ -244,6 +258,8 @@ mod tests {
             ("type:repo x", ParseError::TypeRepo),
             (&"x".repeat(MAX_LENGTH + 1), ParseError::TooLong),
             (&"x ".repeat(MAX_TERMS + 1), ParseError::TooManyTerms),
+            ("(.{100}){100}", ParseError::TooCostly),
+            ("a.{999} or -b.{999,} file:.{0,9}", ParseError::TooCostly),
             (&"( ".repeat(MAX_LENGTH / 2), ParseError::TooDeep),
             (&"-".repeat(MAX_LENGTH), ParseError::TooDeep),
         ] {

@@ -5,7 +5,7 @@
 
 use std::{fmt::Write, str::Chars};
 
-use regex_syntax::hir::{Class, Hir, HirKind};
+use regex_syntax::hir::{Class, Hir, HirKind, Repetition};
 
 use super::ParseError;
 
@@ -66,6 +66,15 @@ fn has_capital(hir: &Hir) -> bool {
     }
 }
 
+/// The characters and classes that it has, each counted as often as `copies` says of the repetitions around it.
+fn positions(hir: &Hir, copies: fn(&Repetition) -> u32) -> u64 {
+    match hir.kind() {
+        HirKind::Literal(text) => text.0.len() as u64,
+        HirKind::Repetition(repetition) => positions(&repetition.sub, copies).saturating_mul(copies(repetition).into()),
+        kind => kind.subs().iter().map(|sub| positions(sub, copies)).fold(0, u64::saturating_add).max(1),
+    }
+}
+
 /// A valid regex in Go's syntax, in which `^` and `$` match at every line.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Regex {
@@ -96,6 +105,11 @@ impl Regex {
 
     pub fn as_str(&self) -> &str {
         &self.source
+    }
+
+    /// How much longer it gets when its counted repetitions are written out.
+    pub(super) fn repeated(&self) -> u64 {
+        positions(&self.hir, |repetition| repetition.max.unwrap_or(repetition.min).max(1)) - positions(&self.hir, |_| 1)
     }
 
     /// Compiles the regex, to run it in this process.

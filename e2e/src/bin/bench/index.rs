@@ -4,7 +4,6 @@
 //! also checks each repository's refs, and flushes its shards to disk.
 
 use std::{
-    fs,
     io::Write,
     path::{Path, PathBuf},
     process::{Command, Stdio},
@@ -17,6 +16,7 @@ use anyhow::{Context, Result, ensure};
 use codeindex_e2e::{
     corpus::{self, Corpus},
     local::Site,
+    process::Process,
     programs::output,
     repo::git,
     table::{Table, quantile},
@@ -160,21 +160,10 @@ fn measure(work: impl FnOnce() -> Result<()> + Send) -> Result<(Duration, u64)> 
         let worker = scope.spawn(move || work().map(|()| start.elapsed()));
         let mut peak = 0;
         while !worker.is_finished() {
-            peak = peak.max(peak_of_descendants("self"));
+            // The sum of each one's own peak so far, so that none is missed between two looks.
+            peak = peak.max(Process::this().descendants().into_iter().map(Process::peak_memory).sum());
             thread::sleep(Duration::from_millis(100));
         }
         Ok((worker.join().expect("no panic")?, peak))
     })
-}
-
-/// The sum of each one's own peak so far, so that none is missed between two looks.
-fn peak_of_descendants(process: &str) -> u64 {
-    let peak = |child: &str| -> Option<u64> {
-        let status = fs::read_to_string(format!("/proc/{child}/status")).ok()?;
-        let kibibytes: u64 = status.split_once("VmHWM:")?.1.split_whitespace().next()?.parse().ok()?;
-        Some(kibibytes * 1024 + peak_of_descendants(child))
-    };
-    let tasks = fs::read_dir(format!("/proc/{process}/task")).into_iter().flatten().flatten();
-    let children = tasks.filter_map(|task| fs::read_to_string(task.path().join("children")).ok());
-    children.map(|children| children.split_whitespace().filter_map(peak).sum::<u64>()).sum()
 }

@@ -8,10 +8,11 @@ use std::{
     time::{Duration, Instant},
 };
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Result, ensure};
 use codeindex_e2e::{
     corpus::{crate_sources, go_source},
     laptop::{Agent, Laptop},
+    process::Process,
     programs::{eventually, output, tool},
     repo::Repo,
     table::{Table, quantile},
@@ -142,13 +143,7 @@ fn crates(table: &mut Table) -> Result<()> {
 }
 
 fn cpu_time(laptop: &Laptop) -> Result<Duration> {
-    // Linux reports hundredths of a second, whatever its own clock.
-    let hundredths = |(id, _): &(i32, String)| -> Result<u64> {
-        let stat = fs::read_to_string(format!("/proc/{id}/stat"))?;
-        let fields = stat.rsplit_once(") ").context("no fields")?.1.split(' ');
-        Ok(fields.skip(11).take(4).map(str::parse::<u64>).sum::<Result<_, _>>()?)
-    };
     let processes = laptop.processes();
     ensure!(!processes.is_empty(), "no process is found");
-    Ok(Duration::from_millis(10 * processes.iter().map(hundredths).sum::<Result<u64>>()?))
+    Ok(processes.iter().map(|(id, _)| Process(id.cast_unsigned()).cpu_time()).sum())
 }

@@ -9,6 +9,7 @@ use anyhow::{Context, Result, ensure};
 use codeindex_e2e::{
     corpus,
     local::{Site, Up},
+    process::Process,
     programs::{eventually, output},
     repo::{Repo, git},
     semantic::{layer_sizes, ranked},
@@ -39,9 +40,9 @@ pub fn run(table: &mut Table) -> Result<()> {
     site.spec["semantic"] = json!({"enabled": false});
     site.sync()?;
     site.spec["semantic"] = json!({});
-    let before = children_cpu_time()?;
+    let before = Process::this().children_cpu_time();
     site.sync()?;
-    let spent = children_cpu_time()? - before;
+    let spent = Process::this().children_cpu_time() - before;
 
     let catalog = site.catalog()?;
     let indexes = || catalog.repos.values().flat_map(|repo| &repo.index);
@@ -95,12 +96,4 @@ fn pushes(table: &mut Table, crates: &corpus::Corpus) -> Result<()> {
     }
     table.under("A one-file push to tokio, text index included, median", quantile(&times, 0.5), Duration::from_secs(1));
     Ok(())
-}
-
-/// Of all that this process has waited for, and they in turn.
-fn children_cpu_time() -> Result<Duration> {
-    const TICK: Duration = Duration::from_millis(10);
-    let stat = fs::read_to_string("/proc/self/stat")?;
-    let fields = stat.rsplit_once(") ").context("an unknown format")?.1.split(' ');
-    Ok(TICK * fields.skip(13).take(2).map(str::parse::<u32>).sum::<Result<u32, _>>()?)
 }

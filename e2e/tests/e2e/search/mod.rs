@@ -2,6 +2,7 @@
 
 mod clients;
 mod code;
+mod fairness;
 mod paging;
 mod scope;
 mod symbols;

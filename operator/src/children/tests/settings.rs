@@ -94,6 +94,10 @@ fn zoekt_has_no_limit_by_default_and_is_told_of_one() {
     let zoekt = |index| one(&index, Kind::Deployment)["spec"]["template"]["spec"]["initContainers"][1].clone();
     assert_eq!(zoekt(index())["resources"], json!({"requests": {"cpu": "50m", "memory": "128Mi"}}));
     assert_eq!(zoekt(tuned())["env"], json!([{"name": "GOMEMLIMIT", "value": "800"}]));
+
+    let mut one_core = index();
+    one_core.spec.resources = serde_json::from_value(json!({"zoekt": {"limits": {"cpu": "1"}}})).unwrap();
+    assert_eq!(zoekt(one_core)["env"], json!([{"name": "GOMAXPROCS", "value": "2"}]));
 }
 
 #[test]
