@@ -24,6 +24,7 @@ use gix::objs::{Find, FindHeader, Kind};
 pub use commit::{Commit, Description};
 pub use deadline::Deadline;
 pub use revision::{Baseline, Since};
+pub use store::{DECODE_LIMITS, MAX_OBJECT_BYTES};
 pub use time::{parse_end_time, parse_time};
 pub use tree::{Change, Entry, EntryKind, Everything, Paths};
 pub use walk::Walk;

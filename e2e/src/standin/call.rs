@@ -1,6 +1,7 @@
 //! One request to a stand-in, and the pieces that answers are made of.
 
 use std::collections::BTreeMap;
+use std::ops::Range;
 
 use axum::body::Bytes;
 use axum::http::{HeaderMap, Method, StatusCode};
@@ -14,6 +15,7 @@ use super::{FOREIGN_URL, World};
 /// An answer; `Err` only so that `?` can refuse early.
 pub(super) type Handled = Result<Reply, Reply>;
 
+#[derive(Clone, Debug)]
 pub(super) struct Reply {
     status: u16,
     headers: Vec<(String, String)>,
@@ -130,6 +132,12 @@ impl Paging {
     pub fn size(&self, world: &World, call: &Call) -> usize {
         let asked = call.number(self.size_parameter).unwrap_or(self.default_size);
         asked.min(world.faults.page_size.unwrap_or(self.max_size)).max(1)
+    }
+
+    /// The positions of the rows that [`Self::linked`] will keep.
+    pub fn window(&self, world: &World, call: &Call) -> Range<usize> {
+        let (size, number) = (self.size(world, call), call.number("page").unwrap_or(1).max(1));
+        (number - 1) * size..number * size
     }
 
     /// Cuts a page out of `rows` and only then drops the `None`s, so that pages come short or empty.

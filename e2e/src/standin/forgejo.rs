@@ -31,8 +31,11 @@ pub(super) fn handle(world: &World, call: &Call) -> Handled {
     let user = sign_in(world, call)?;
     let is_admin = user.is_some_and(|user| user.admin);
     let repos = |keep: &dyn Fn(&Hosted) -> bool, wrap| {
-        let row = |repo: &Hosted| (repo.is_visible_to(user) && keep(repo)).then(|| repo_json(repo, user));
-        PAGING.linked(world, call, world.repos.iter().map(row).collect(), wrap)
+        let window = PAGING.window(world, call);
+        let row = |(at, repo): (usize, &Hosted)| {
+            (window.contains(&at) && repo.is_visible_to(user) && keep(repo)).then(|| repo_json(repo, user))
+        };
+        PAGING.linked(world, call, world.repos.iter().enumerate().map(row).collect(), wrap)
     };
     let users = |row: &dyn Fn(&User) -> Option<Value>, wrap| {
         PAGING.linked(world, call, world.users.iter().map(row).collect(), wrap)

@@ -4,6 +4,7 @@ use std::process::Stdio;
 
 use anyhow::{Context, Result};
 use codeindex_crds::HostKind;
+use parking_lot::Mutex;
 use tokio::io::AsyncWriteExt;
 use tokio::process::Command;
 
@@ -73,7 +74,31 @@ pub(super) fn admit(kind: HostKind, world: &World, call: &Call) -> Result<Comman
     Ok(backend)
 }
 
-pub(super) async fn serve(mut backend: Command, call: Call) -> Result<Reply> {
+/// The answer to a fetch, if [`Faults::packs`](super::Faults::packs) has one.
+fn forged(world: &World, call: &Call) -> Option<Reply> {
+    let pack = world.faults.packs.get(split(call)?.0.strip_suffix(".git")?)?;
+    let packet =
+        |band: &[u8], bytes: &[u8]| [format!("{:04x}", 4 + band.len() + bytes.len()).as_bytes(), band, bytes].concat();
+    let data = pack.chunks(60_000).flat_map(|bytes| packet(b"\x01", bytes));
+    let body: Vec<_> = packet(b"", b"packfile\n").into_iter().chain(data).chain(*b"0000").collect();
+    let is_fetch = String::from_utf8_lossy(&call.body).contains("command=fetch");
+    is_fetch.then(|| Reply::text(200, body).with("content-type", "application/x-git-upload-pack-result"))
+}
+
+pub(super) async fn serve(world: &Mutex<World>, backend: Command, call: Call) -> Result<Reply> {
+    let question = (format!("{backend:?}"), call.body.clone());
+    let known = |world: &World| forged(world, &call).or_else(|| world.git_replies.as_ref()?.get(&question).cloned());
+    if let Some(reply) = known(&world.lock()) {
+        return Ok(reply);
+    }
+    let reply = run(backend, call).await?;
+    if let Some(replies) = &mut world.lock().git_replies {
+        replies.insert(question, reply.clone());
+    }
+    Ok(reply)
+}
+
+async fn run(mut backend: Command, call: Call) -> Result<Reply> {
     let passed = [
         ("content-type", "CONTENT_TYPE"),
         ("content-encoding", "HTTP_CONTENT_ENCODING"),

@@ -59,7 +59,7 @@ async fn handle(kind: HostKind, world: &Mutex<World>, mut call: Call) -> Handled
         }
         git::admit(kind, world, &call)?
     };
-    git::serve(backend, call).await.map_err(|error| Reply::error(500, &error.to_string()))
+    git::serve(world, backend, call).await.map_err(|error| Reply::error(500, &error.to_string()))
 }
 
 fn misbehave(world: &mut World, call: &mut Call) -> Result<(), Reply> {

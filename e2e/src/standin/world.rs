@@ -1,10 +1,12 @@
 //! What a stand-in serves, whichever host it plays.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::path::PathBuf;
 
+use axum::body::Bytes;
 use codeindex_crds::{RepoFacts, Visibility};
 
+use super::call::Reply;
 use crate::repo::Repo;
 
 /// The service account that mirrors.
@@ -63,6 +65,8 @@ pub struct Faults {
     pub dropped_headers: Vec<&'static str>,
     /// Git requests are redirected to the same path under this URL.
     pub git_redirect: Option<String>,
+    /// By path: the pack that a first fetch gets, whatever it asks for.
+    pub packs: BTreeMap<String, Vec<u8>>,
     /// GitHub leaves organisations with single sign-on out of a token's own list.
     pub partial_sso: bool,
     /// Seconds for which a GitHub App's new tokens last, instead of an hour.
@@ -78,6 +82,8 @@ pub struct World {
     pub requests: Vec<String>,
     /// A GitHub App's live tokens, and the owner that each is for.
     pub installation_tokens: BTreeMap<String, String>,
+    /// What git has answered, once [`World::freeze`] has been called.
+    pub(super) git_replies: Option<HashMap<(String, Bytes), Reply>>,
     pub(super) app_key: Vec<u8>,
     last_id: u64,
 }
@@ -115,6 +121,11 @@ impl World {
         };
         self.repos.push(hosted);
         self.repo(path)
+    }
+
+    /// Promises that no repository changes until this is called again, so that git need answer each question only once.
+    pub fn freeze(&mut self) {
+        self.git_replies = Some(HashMap::new());
     }
 
     pub fn repo(&mut self, path: &str) -> &mut Hosted {

@@ -10,6 +10,7 @@
 mod error;
 mod layer;
 mod ledger;
+mod limits;
 mod objects;
 mod plan;
 mod pool;
@@ -29,6 +30,7 @@ pub use error::BuildError;
 use jiff::Timestamp;
 pub use layer::{Embedder, LayerBuilder, LayerError, Step};
 use pool::Pool;
+pub(crate) use pool::container_memory;
 pub use preview::{PreviewedFile, preview};
 pub use rules::FileRules;
 use tokio_util::sync::CancellationToken;

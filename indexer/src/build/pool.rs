@@ -97,8 +97,11 @@ impl<W> Drop for Lease<'_, W> {
 /// One for each core that the container may use, or fewer if its memory would not hold them.
 pub(super) fn affordable_workers() -> usize {
     let cores = std::thread::available_parallelism().map_or(1, usize::from);
-    let membership = fs::read_to_string("/proc/self/cgroup").unwrap_or_default();
-    workers_within(cores, memory_limit(Path::new("/sys/fs/cgroup"), &membership))
+    workers_within(cores, container_memory())
+}
+
+pub fn container_memory() -> Option<u64> {
+    memory_limit(Path::new("/sys/fs/cgroup"), &fs::read_to_string("/proc/self/cgroup").unwrap_or_default())
 }
 
 fn workers_within(cores: usize, memory_limit: Option<u64>) -> usize {

@@ -58,8 +58,13 @@ pub(super) fn searchable_text<'a>(blob: &'a [u8], trigrams: &mut TrigramCounter)
 /// The ignore file at the root of a tree. As in Git, a symlink there is not followed.
 pub(super) fn ignore_file(objects: &Objects, root: ObjectId) -> Result<Option<ObjectId>, BuildError> {
     let mut buffer = Vec::new();
-    let entries = objects.tree(root, &mut buffer)?.entries;
-    Ok(entries.iter().find(|entry| entry.filename == IGNORE_FILE && entry.mode.is_blob()).map(|entry| entry.oid.into()))
+    for entry in objects.entries(objects.tree(root, &mut buffer)?) {
+        let entry = entry?;
+        if entry.filename == IGNORE_FILE && entry.mode.is_blob() {
+            return Ok(Some(entry.oid.into()));
+        }
+    }
+    Ok(None)
 }
 
 /// Each distinct ignore file among a repository's refs, with the branch bits of the refs that have it.
@@ -86,7 +91,7 @@ impl Ignores {
 }
 
 fn parse(objects: &Objects, blob: ObjectId) -> Result<Gitignore, BuildError> {
-    if objects.size(blob)? > MAX_IGNORE_FILE_BYTES {
+    if objects.stored(blob)?.size > MAX_IGNORE_FILE_BYTES {
         return Err(BuildError::Refused(format!("{IGNORE_FILE} is over {} KiB", MAX_IGNORE_FILE_BYTES >> 10)));
     }
     let mut patterns = GitignoreBuilder::new("");

@@ -1,23 +1,23 @@
 //! Lists the files of all of a repository's refs in one walk, which reads a tree that refs share only once.
 
-use std::{
-    collections::BTreeMap,
-    path::{Path, PathBuf},
-};
+use std::path::{Path, PathBuf};
 
-use codeindex_volume::{Index, IndexedRef, Skip};
-use gix::{ObjectId, objs::tree::EntryKind};
+use codeindex_volume::{Index, IndexedRef, Skip, mirror::MAX_OBJECT_BYTES};
+use gix::{
+    ObjectId,
+    objs::tree::{EntryKind, EntryRef},
+};
 
 use super::{
     BuildError, FileRules,
     error::{Cancelled, go_on},
+    limits::{Extent, TextBudget, look_ahead},
     objects::{Objects, commit_id},
     rules::{Ignores, ignore_file},
 };
 
-/// A few small trees that name each other can stand for billions of files.
-const MAX_ENTRIES: usize = 4_000_000;
-const MAX_PATH_BYTES: usize = 512 << 20;
+/// Far more than one for each ref, now and before. Only a malformed tree repeats a name.
+const MAX_NAMESAKES: usize = 1024;
 
 /// After this many lookups a mirror is opened anew, to let go of the pages that they touched.
 const LOOKUPS_PER_OPENING: usize = 4096;
@@ -74,6 +74,9 @@ struct Presence {
 }
 
 type Versions = Vec<(ObjectId, Presence)>;
+
+/// One line of a tree, and which refs have that tree.
+type Child<'a> = (EntryRef<'a>, &'a Presence);
 
 struct Folder {
     /// Empty, or with a final slash.
@@ -163,12 +166,18 @@ impl Snapshot {
         // A stack of our own, since trees can nest deeper than calls.
         let mut folders = vec![Folder { path: Vec::new(), trees: versions_of(&self.roots, earlier_roots), ignored: 0 }];
         let mut files = Vec::new();
-        let mut budget = Budget::default();
+        let (mut extent, mut has_looked_ahead) = (Extent::default(), false);
         while let Some(folder) = folders.pop() {
             go_on(cancelled)?;
-            for (name, entry) in read_folder(&objects, &folder.trees)? {
-                let mut path = [&folder.path[..], &name].concat();
-                budget.spend(&path, &entry)?;
+            let mut buffers = vec![Vec::new(); folder.trees.len()];
+            let children = read_folder(&objects, &folder.trees, &mut buffers)?;
+            for namesakes in children.chunk_by(|(a, _), (b, _)| a.filename == b.filename) {
+                let (mut path, entry) = ([&folder.path[..], namesakes[0].0.filename].concat(), Entry::of(namesakes)?);
+                extent.add(entry.versions() as u64, (entry.versions() * path.len()) as u64)?;
+                if extent.is_large() && !std::mem::replace(&mut has_looked_ahead, true) {
+                    let roots = versions_of(&self.roots, &[]);
+                    roots.iter().try_for_each(|(root, _)| look_ahead(&objects, *root, cancelled))?;
+                }
                 let ignored = |is_folder| folder.ignored | ignores.branches_ignoring(&path, is_folder);
                 if entry.trees.len() < entry.versions() && list(&path, &entry.blobs) {
                     push_versions(&mut files, &path, &entry, rules.excludes(&path), ignored(false));
@@ -191,12 +200,15 @@ impl Snapshot {
     }
 
     fn measure(&self, files: &mut [File], rules: &FileRules, cancelled: Cancelled) -> Result<(), BuildError> {
+        let mut budget = TextBudget::new(&self.mirror);
         for files in files.chunks_mut(LOOKUPS_PER_OPENING) {
             go_on(cancelled)?;
             let objects = self.objects()?;
             for file in files.iter_mut().filter(|file| file.left_out.is_none()) {
-                file.size = objects.size(file.blob)?;
+                let stored = objects.stored(file.blob)?;
+                file.size = stored.size;
                 file.left_out = rules.is_too_large(file.size).then_some(LeftOut::NameOnly(Skip::TooLarge));
+                budget.spend(stored, file.left_out.is_none())?;
             }
         }
         Ok(())
@@ -204,6 +216,23 @@ impl Snapshot {
 }
 
 impl Entry {
+    fn of(namesakes: &[Child]) -> Result<Self, BuildError> {
+        if namesakes.len() > MAX_NAMESAKES {
+            return Err(BuildError::Refused(format!("a folder has one name more than {MAX_NAMESAKES} times")));
+        }
+        let mut entry = Self::default();
+        for (child, presence) in namesakes {
+            let versions = match child.mode.kind() {
+                EntryKind::Tree => &mut entry.trees,
+                EntryKind::Commit => &mut entry.submodules,
+                // A symlink's blob is its target's name, and is indexed as that text.
+                EntryKind::Blob | EntryKind::BlobExecutable | EntryKind::Link => &mut entry.blobs,
+            };
+            add(versions, child.oid.into(), **presence);
+        }
+        Ok(entry)
+    }
+
     fn versions(&self) -> usize {
         self.trees.len() + self.blobs.len() + self.submodules.len()
     }
@@ -227,22 +256,25 @@ fn add(versions: &mut Versions, id: ObjectId, more: Presence) {
     }
 }
 
-fn read_folder(objects: &Objects, trees: &Versions) -> Result<BTreeMap<Vec<u8>, Entry>, BuildError> {
-    let mut entries = BTreeMap::<_, Entry>::new();
-    let mut buffer = Vec::new();
-    for (tree, presence) in trees {
-        for child in objects.tree(*tree, &mut buffer)?.entries {
-            let entry = entries.entry(child.filename.to_vec()).or_default();
-            let versions = match child.mode.kind() {
-                EntryKind::Tree => &mut entry.trees,
-                EntryKind::Commit => &mut entry.submodules,
-                // A symlink's blob is its target's name, and is indexed as that text.
-                EntryKind::Blob | EntryKind::BlobExecutable | EntryKind::Link => &mut entry.blobs,
-            };
-            add(versions, child.oid.into(), *presence);
+/// What the versions of one folder hold, by name.
+fn read_folder<'a>(
+    objects: &Objects,
+    trees: &'a Versions,
+    buffers: &'a mut [Vec<u8>],
+) -> Result<Vec<Child<'a>>, BuildError> {
+    let (mut children, mut bytes) = (Vec::new(), 0);
+    for ((tree, presence), buffer) in trees.iter().zip(buffers) {
+        for child in objects.entries(objects.tree(*tree, buffer)?) {
+            let child = child?;
+            bytes += (size_of::<Child>() + child.filename.len()) as u64;
+            if bytes > MAX_OBJECT_BYTES {
+                return Err(BuildError::Refused(format!("a folder's list is over {} MiB", MAX_OBJECT_BYTES >> 20)));
+            }
+            children.push((child, presence));
         }
     }
-    Ok(entries)
+    children.sort_by_key(|(child, _)| child.filename);
+    Ok(children)
 }
 
 fn push_versions(files: &mut Vec<File>, path: &[u8], entry: &Entry, excluded: bool, ignored: u64) {
@@ -258,23 +290,5 @@ fn push_versions(files: &mut Vec<File>, path: &[u8], entry: &Entry, excluded: bo
     }
     for (commit, Presence { now, .. }) in &entry.submodules {
         push(*commit, *now, Some(LeftOut::Submodule));
-    }
-}
-
-#[derive(Default)]
-struct Budget {
-    entries: usize,
-    path_bytes: usize,
-}
-
-impl Budget {
-    fn spend(&mut self, path: &[u8], entry: &Entry) -> Result<(), BuildError> {
-        self.entries += entry.versions();
-        self.path_bytes += entry.versions() * path.len();
-        if self.entries > MAX_ENTRIES || self.path_bytes > MAX_PATH_BYTES {
-            let limits = format!("{MAX_ENTRIES} files and folders, or {} MiB of their names", MAX_PATH_BYTES >> 20);
-            return Err(BuildError::Refused(format!("the indexed refs hold more than {limits}")));
-        }
-        Ok(())
     }
 }

@@ -19,6 +19,8 @@ version = 2
 [core]
 hooksPath = /dev/null
 packedGitLimit = 512m
+# Larger files are hashed in pieces, not held whole.
+bigFileThreshold = 64m
 # The spec names each repository, and the volume is ours whichever user wrote it.
 [safe]
 directory = *
@@ -26,6 +28,8 @@ directory = *
 [fetch]
 unpackLimit = 1
 [pack]
+# Each thread holds objects of its own, and several gits run at once.
+threads = 4
 writeReverseIndex = false
 windowMemory = 64m
 [repack]
@@ -33,8 +37,12 @@ writeBitmaps = false
 updateServerInfo = false
 ";
 
+/// Enough to fetch some 30 million objects. A few bytes of delta can claim any size.
+const MAX_MEMORY_BYTES: u64 = 4 << 30;
+
 #[derive(Clone, Debug)]
 pub struct Git {
+    memory_bytes: u64,
     program: PathBuf,
     config: PathBuf,
     /// Another repository's objects, as a quoted path.
@@ -49,6 +57,8 @@ pub enum GitError {
     TimedOut { command: String, limit: Duration },
     #[error("git {command} failed: {message}")]
     Failed { command: String, message: String },
+    #[error("git {command} needs more than the {} MiB of memory that it may have", .limit >> 20)]
+    OutOfMemory { command: String, limit: u64 },
     #[error(transparent)]
     Remote(codeindex_hosts::Error),
 }
@@ -65,7 +75,9 @@ impl Git {
     pub fn new(program: PathBuf, volume: &Volume) -> Result<Self, VolumeError> {
         let config = volume.tmp().join("gitconfig");
         fs::write(&config, CONFIG).map_err(VolumeError::io("write", &config))?;
-        Ok(Self { program, config, borrowed: None })
+        let memory_bytes =
+            crate::build::container_memory().map_or(MAX_MEMORY_BYTES, |all| MAX_MEMORY_BYTES.min(all / 2));
+        Ok(Self { memory_bytes, program, config, borrowed: None })
     }
 
     /// A git that can also read the objects in this folder.
@@ -80,6 +92,13 @@ impl Git {
         let start_error = |cause| GitError::Start { program: self.program.clone(), cause };
         let mut child = self.command(&invocation).spawn().map_err(start_error)?;
         let mut group = ProcessGroup(child.id().and_then(|id| Pid::from_raw(id as i32)));
+        // A fetch starts nothing before it has read its input. A sandbox may refuse, and git works without.
+        #[cfg(target_os = "linux")]
+        if let Some(id) = group.0 {
+            use rustix::process::{Resource, Rlimit, prlimit};
+            let limit = Some(self.memory_bytes);
+            let _ = prlimit(Some(id), Resource::Data, Rlimit { current: limit, maximum: limit });
+        }
         let stdin = child.stdin.take();
         let feed = async {
             // If git stops reading, its exit status says why.
@@ -98,6 +117,9 @@ impl Git {
             return Ok(String::from_utf8_lossy(&output.stdout).into_owned());
         }
         let stderr = String::from_utf8_lossy(&output.stderr);
+        if stderr.lines().any(|line| line.starts_with("fatal: Out of memory")) {
+            return Err(GitError::OutOfMemory { command, limit: self.memory_bytes });
+        }
         Err(match invocation.remote {
             Some(remote) => GitError::Remote(remote.failure(&stderr)),
             None => GitError::Failed { command, message: stderr.lines().last().unwrap_or_default().to_owned() },

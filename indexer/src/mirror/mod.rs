@@ -3,6 +3,7 @@
 //! A mirror has no branches. Objects are fetched by id and pinned at `refs/pins/<id>`, and the catalog gives them their
 //! names, so no rename or force-push on the host can clash with what is here or take away what is being served.
 
+mod expansion;
 mod git;
 mod pack;
 mod upkeep;
@@ -20,7 +21,7 @@ use codeindex_volume::{IndexedRef, RepoNumber, Volume, VolumeError, open_mirror}
 use git::Invocation;
 pub use git::{Git, GitError};
 pub use pack::PackWriter;
-pub use upkeep::remove_leftovers;
+pub use upkeep::{packed_bytes, remove_leftovers};
 
 use crate::refs::{Tip, parse_ls_remote};
 
@@ -37,6 +38,12 @@ pub enum MirrorError {
     Read { name: String, cause: String },
     #[error("its mirror reached {0} bytes, which exceeds maxRepoSize")]
     TooLarge(u64),
+    #[error(
+        "a fetch of {packed} bytes unpacks to more than {} GiB plus {} times that; if history is the cause, set depth",
+        expansion::FREE_BYTES >> 30,
+        expansion::MAX_RATIO
+    )]
+    Expands { packed: u64 },
 }
 
 #[derive(Clone)]
@@ -133,7 +140,7 @@ impl Mirror {
         cloned
     }
 
-    async fn fetch_into(&self, folder: &Path, remote: &Remote, tips: &[Tip]) -> Result<(), GitError> {
+    async fn fetch_into(&self, folder: &Path, remote: &Remote, tips: &[Tip]) -> Result<(), MirrorError> {
         let missing: BTreeSet<_> = tips.iter().map(|tip| &tip.object).filter(|id| !pin(folder, id).exists()).collect();
         let input: String = missing.into_iter().map(|id| format!("{id}:refs/pins/{id}\n")).collect();
         let depth = self.depth.map(|depth| format!("--depth={depth}"));
@@ -144,7 +151,11 @@ impl Mirror {
         arguments.extend(["--", &remote.url]);
         let invocation =
             Invocation { folder, arguments: &arguments, remote: Some(remote), input: &input, limit: TRANSFER_LIMIT };
-        self.git.run(invocation).await.map(drop)
+        let hash_bytes = tips.first().map_or(0, |tip| tip.object.len() / 2);
+        tokio::select! {
+            fetched = self.git.run(invocation) => Ok(fetched.map(drop)?),
+            error = expansion::watch(folder, hash_bytes) => Err(error),
+        }
     }
 
     /// Each tip's commit, with its time. A tag of anything but a commit is passed over.

@@ -67,7 +67,10 @@ impl Mirror {
         let lacks_graph = bytes > GRAPH_WORTHWHILE_BYTES && !self.path.join("objects/info/commit-graph").exists();
         // Git writes no graph for a shallow repository.
         if (repack || lacks_graph) && !self.path.join("shallow").exists() {
-            self.local(&["commit-graph", "write", "--reachable", "--changed-paths", "--no-progress"]).await?;
+            // It compares the trees of every commit, and a few small ones can stand for billions of folders.
+            let limit = Duration::from_secs(60 + (bytes >> 20));
+            let arguments = &["commit-graph", "write", "--reachable", "--changed-paths", "--no-progress"];
+            self.git.run(Invocation { folder: &self.path, arguments, remote: None, input: "", limit }).await?;
         }
         Ok(())
     }
@@ -129,7 +132,7 @@ pub fn remove_leftovers(mirror: &Path) {
 }
 
 /// Counts a pack that is still arriving.
-pub(super) fn packed_bytes(mirror: &Path) -> u64 {
+pub fn packed_bytes(mirror: &Path) -> u64 {
     files(&mirror.join("objects/pack")).iter().filter_map(|file| Some(file.metadata().ok()?.len())).sum()
 }
 

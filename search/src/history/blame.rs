@@ -8,7 +8,10 @@ use std::{collections::HashMap, rc::Rc};
 use codeindex_volume::mirror::{Commit, Description, Entry, Mirror, MirrorError, ObjectId, Walk};
 use gix::diff::blob::Hunk;
 
-use super::{patch::edits, renames};
+use super::{
+    patch::{MAX_LINES, edits},
+    renames,
+};
 use crate::{
     Error,
     files::{Content, File},
@@ -37,6 +40,9 @@ pub fn blame(
     file: &File,
     lines: impl Iterator<Item = usize>,
 ) -> Result<Blame, Error> {
+    if file.text()?.line_count() > MAX_LINES {
+        return Err(Error::Invalid(format!("`{}` has over {MAX_LINES} lines, too many to blame.", file.path)));
+    }
     let lines: Vec<Line> = lines.enumerate().map(|(asked, at)| Line { asked, at: at as u32 }).collect();
     let blame = Blame { origins: Vec::new(), lines: vec![None; lines.len()] };
     let version = Version { path: file.path.clone(), entry: file.entry, text: file.text()?.bytes().into() };
@@ -119,6 +125,10 @@ impl Search<'_> {
         }
         for (parent, path, entry) in earlier {
             let Content::Text(text) = Content::read(self.mirror, &entry)? else { continue };
+            // Like a binary version, one that cannot be compared hands nothing down.
+            if text.line_count() > MAX_LINES {
+                continue;
+            }
             let inherited = take_unchanged(&mut lines, &edits(text.bytes(), &version.text));
             self.suspect(parent, Version { path, entry, text: text.bytes().into() }, inherited);
         }

@@ -12,7 +12,7 @@ use crate::files::{Content, Text};
 const CONTEXT: usize = 3;
 
 /// Comparing takes some hundred bytes of memory for each line.
-const MAX_LINES: usize = 500_000;
+pub(super) const MAX_LINES: usize = 500_000;
 
 /// As much of the line that heads a hunk as git shows.
 const MAX_HEADING_BYTES: usize = 80;

@@ -7,6 +7,7 @@ use std::time::Duration;
 
 use gix::ObjectId;
 use gix::odb::pack::cache::{lru, object};
+use gix::odb::pack::data::DecodeLimits;
 use moka::sync::Cache;
 
 use super::bloom::Filters;
@@ -24,7 +25,12 @@ const DELTA_CACHE_BYTES: usize = 16 << 20;
 const OBJECT_CACHE_BYTES: usize = 1 << 20;
 
 /// A few bytes of delta can claim to unpack to any size.
-const MAX_OBJECT_BYTES: u64 = 256 << 20;
+pub const MAX_OBJECT_BYTES: u64 = 256 << 20;
+pub const DECODE_LIMITS: DecodeLimits = DecodeLimits {
+    max_entry_bytes: Some(MAX_OBJECT_BYTES),
+    // Applying a delta holds its base and its result.
+    max_decode_workspace_bytes: Some(2 * MAX_OBJECT_BYTES),
+};
 
 /// A fetch changes the commits or the shallow boundary, and so leads to a fresh store.
 type Key = (PathBuf, Vec<ObjectId>, Option<std::time::SystemTime>);
@@ -79,12 +85,7 @@ impl Store {
     }
 
     fn read(path: &Path, hash: gix::hash::Kind) -> std::io::Result<Self> {
-        let decode_limits = gix::odb::pack::data::DecodeLimits {
-            max_entry_bytes: Some(MAX_OBJECT_BYTES),
-            // Applying a delta holds its base and its result.
-            max_decode_workspace_bytes: Some(2 * MAX_OBJECT_BYTES),
-        };
-        let options = gix::odb::store::init::Options { decode_limits, ..Default::default() };
+        let options = gix::odb::store::init::Options { decode_limits: DECODE_LIMITS, ..Default::default() };
         let objects = gix::odb::Store::at_opts(path.join("objects"), hash, &mut std::iter::empty(), options)?;
         let shallow: HashSet<ObjectId> = match std::fs::read_to_string(path.join("shallow")) {
             Ok(lines) => lines.lines().filter_map(|line| line.parse().ok()).collect(),

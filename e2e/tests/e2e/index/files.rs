@@ -1,8 +1,8 @@
 //! What is indexed, what only by name, and what not at all.
 
-use std::{io::Write, os::unix::fs::symlink, process::Stdio};
+use std::os::unix::fs::symlink;
 
-use codeindex_indexer::build::{BuildError, LeftOut, preview};
+use codeindex_indexer::build::{LeftOut, preview};
 use codeindex_volume::Skip;
 use globset::Glob;
 
@@ -109,40 +109,4 @@ fn a_sha256_repository_is_indexed() {
     fixture.repo.commit(&[("a/b", "needle")]).unwrap();
     let index = fixture.build(None);
     assert_eq!(paths(&search(&fixture.serve(), &index, "needle")), ["a/b"]);
-}
-
-/// Commits `depth` nested trees over one file, each naming the one below it once for each of `names`.
-fn commit_nested(repo: &Repo, names: &[&str], depth: usize) {
-    use std::io::{BufRead, BufReader};
-    repo.commit(&[("file", "needle")]).unwrap();
-    let mut tree = repo.git(["rev-parse", "HEAD^{tree}"]).unwrap();
-    let mut command = git();
-    command.current_dir(&repo.path).args(["mktree", "--batch"]).stdin(Stdio::piped()).stdout(Stdio::piped());
-    let mut mktree = command.spawn().unwrap();
-    let (mut input, mut made) = (mktree.stdin.take().unwrap(), BufReader::new(mktree.stdout.take().unwrap()).lines());
-    for _ in 0..depth {
-        let entries: String = names.iter().map(|name| format!("040000 tree {tree}\t{name}\n")).collect();
-        input.write_all(format!("{entries}\n").as_bytes()).unwrap();
-        tree = made.next().unwrap().unwrap();
-    }
-    drop(input);
-    assert!(mktree.wait().unwrap().success());
-    let commit = repo.git(["commit-tree", "-m", "Nest", &tree]).unwrap();
-    repo.git(["update-ref", "refs/heads/main", &commit]).unwrap();
-}
-
-#[test]
-fn a_very_deep_tree_is_indexed() {
-    let fixture = Fixture::new();
-    commit_nested(&fixture.repo, &["d"], 5000);
-    let index = fixture.build(None);
-    assert_eq!(paths(&search(&fixture.serve(), &index, "needle")), [format!("{}file", "d/".repeat(5000))]);
-}
-
-#[test]
-fn a_tree_that_unfolds_into_billions_of_files_is_refused() {
-    let fixture = Fixture::new();
-    commit_nested(&fixture.repo, &[&"a".repeat(250), &"b".repeat(250)], 200);
-    let error = fixture.builder.build(fixture.request(None)).unwrap_err();
-    assert!(matches!(&error, BuildError::Refused(why) if why.contains("more than")), "{error}");
 }

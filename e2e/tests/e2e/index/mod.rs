@@ -3,6 +3,7 @@
 mod differential;
 mod failures;
 mod files;
+mod hostile;
 mod overlay;
 mod served;
 
