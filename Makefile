@@ -1,7 +1,7 @@
 export PATH := $(shell scripts/tools.sh --bin):$(PATH)
 TARGET := $(or $(CARGO_TARGET_DIR),target)
 
-.PHONY: run test lint bench generate tools dist soak test-dist test-install test-tilt
+.PHONY: run test lint bench fuzz generate tools dist soak test-hostile test-dist test-install test-tilt
 
 ## Serve the example without a cluster.
 run:
@@ -18,6 +18,8 @@ test: tools lint
 lint:
 	cargo fmt --all --check
 	cargo clippy --locked --workspace --all-targets -- --deny warnings
+	cargo fmt --manifest-path fuzz/Cargo.toml --check
+	cargo clippy --manifest-path fuzz/Cargo.toml --locked -- --deny warnings
 	git ls-files -z '*.sh' .ci/run | xargs -0 shellcheck
 	unformatted=$$(git ls-files -z '*/main.go' | xargs -0 gofmt -l) && test -z "$$unformatted" || { echo "run gofmt -w $$unformatted"; false; }
 	git ls-files '*go.mod' | while read -r module; do CGO_ENABLED=0 go vet -C "$${module%/*}" . || exit; done
@@ -30,6 +32,16 @@ lint:
 bench: tools
 	cargo build --locked --release --workspace
 	$(TARGET)/release/bench $(SUITES)
+
+## Fuzz the query parser and the webhook parsers, each for FUZZ_SECONDS. An input that fails is left in fuzz/artifacts.
+FUZZ_SECONDS ?= 120
+fuzz:
+	cargo install --locked --debug --root $(TARGET)/cargo-fuzz cargo-fuzz@0.13.2
+	for target in query webhook; do \
+		mkdir -p fuzz/corpus/$$target && \
+		$(TARGET)/cargo-fuzz/bin/cargo-fuzz run --sanitizer none $$target fuzz/corpus/$$target fuzz/seeds/$$target -- \
+			-max_total_time=$(FUZZ_SECONDS) -max_len=8300 -timeout=5 -rss_limit_mb=1024 || exit; \
+	done
 
 ## Rewrite the files that are generated from the Rust types and the chart.
 generate:
@@ -46,7 +58,12 @@ dist:
 	scripts/dist.sh $(TARGET)/dist $(TARGET)/release/codeindex
 
 ## Run the tests that are too slow for `make test`.
-soak: test-dist test-install test-tilt
+soak: test-hostile test-dist test-install test-tilt
+
+test-hostile: tools
+	cargo build --locked --release --package codeindex
+	CODEINDEX_BIN=$$(realpath $(TARGET)/release/codeindex) CODEINDEX_MANY_FILES=1000000 \
+		cargo test --locked --package codeindex-e2e --test e2e -- --nocapture --test-threads 1 hostile::
 
 test-dist: dist
 	e2e/package-test.sh archive $(TARGET)/dist/*.tar.gz

@@ -1,26 +1,17 @@
 //! Repository paths. A host chooses them, and they end up in URLs, names and answers.
 
+mod problem;
+
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
+pub(crate) use problem::problem;
 
 use crate::error::{Error, Result};
-
-const MAX_BYTES: usize = 1024;
 
 const SEGMENT: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'.').remove(b'~');
 const PATH: &AsciiSet = &SEGMENT.remove(b'/');
 
-/// Refuses a path that could leave the host's base URL or break a line of output.
 pub(crate) fn check(path: &str) -> Result<()> {
-    let problem = if path.len() > MAX_BYTES {
-        "is too long"
-    } else if path.split('/').any(|segment| matches!(segment, "" | "." | "..")) {
-        "has an empty, `.` or `..` segment"
-    } else if path.contains(|c: char| c.is_control() || c == '\\') {
-        "has a control character or a backslash"
-    } else {
-        return Ok(());
-    };
-    Err(Error::other(format!("the repository path {:?} {problem}", path.chars().take(100).collect::<String>())))
+    problem(path).map_or(Ok(()), |problem| Err(Error::other(problem)))
 }
 
 /// Percent-encodes text as one URL segment or query value.

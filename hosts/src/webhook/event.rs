@@ -1,51 +1,61 @@
 //! Reading the little that we need from each host's payloads.
 
-use codeindex_crds::{GitHost, HostKind, Source};
 use serde_json::Value;
 
-use super::{Delivery, Event, Refusal};
+use super::delivery::{Delivery, Event, Refusal};
 use crate::path;
 
 const MAX_ID_BYTES: usize = 1024;
 
-pub(super) fn read(kind: HostKind, source: &Source, delivery: &Delivery) -> Result<Event, Refusal> {
+pub(super) fn github(delivery: &Delivery) -> Result<Event, Refusal> {
     let payload = payload(delivery.body)?;
-    let named_by = |headers: &[&str]| {
-        let name = headers.iter().find_map(|header| delivery.header(header));
-        name.ok_or_else(|| Refusal::Malformed(format!("it has no {} header", headers[0])))
-    };
-    let repository = &payload["repository"];
-    match kind {
-        HostKind::GitHub => match named_by(&["x-github-event"])? {
-            "push" | "create" | "delete" => push(&repository["id"], repository["full_name"].as_str()),
-            "repository" | "public" | "installation" | "installation_repositories" | "installation_target" => {
-                Ok(Event::Listing)
-            }
-            "organization" if payload["action"] == "renamed" || payload["action"] == "deleted" => Ok(Event::Listing),
-            _ => Ok(Event::Ignored),
-        },
-        HostKind::Gitea => match named_by(&["x-gitea-event", "x-forgejo-event"])? {
-            "push" | "create" | "delete" => push(&repository["id"], repository["full_name"].as_str()),
-            "repository" | "fork" => Ok(Event::Listing),
-            _ => Ok(Event::Ignored),
-        },
-        HostKind::BitbucketCloud => match named_by(&["x-event-key"])? {
-            "repo:push" => push(&repository["uuid"], repository["full_name"].as_str()),
-            "repo:created" | "repo:deleted" | "repo:updated" | "repo:transfer" | "repo:imported" | "repo:fork" => {
-                Ok(Event::Listing)
-            }
-            _ => Ok(Event::Ignored),
-        },
-        HostKind::BitbucketDataCenter => match named_by(&["x-event-key"])? {
-            "repo:refs_changed" => data_center_push(repository),
-            "pr:merged" => data_center_push(&payload["pullRequest"]["toRef"]["repository"]),
-            "repo:modified" | "repo:forked" | "project:modified" => Ok(Event::Listing),
-            _ => Ok(Event::Ignored),
-        },
-        HostKind::GitLab => gitlab(&payload),
-        HostKind::Gerrit => gerrit(&payload),
-        HostKind::Git => git(source, &payload),
+    match name(delivery, &["x-github-event"])? {
+        "push" | "create" | "delete" => repository_push(&payload, "id"),
+        "repository" | "public" | "installation" | "installation_repositories" | "installation_target" => {
+            Ok(Event::Listing)
+        }
+        "organization" if payload["action"] == "renamed" || payload["action"] == "deleted" => Ok(Event::Listing),
+        _ => Ok(Event::Ignored),
     }
+}
+
+pub(super) fn gitea(delivery: &Delivery) -> Result<Event, Refusal> {
+    let payload = payload(delivery.body)?;
+    match name(delivery, &["x-gitea-event", "x-forgejo-event"])? {
+        "push" | "create" | "delete" => repository_push(&payload, "id"),
+        "repository" | "fork" => Ok(Event::Listing),
+        _ => Ok(Event::Ignored),
+    }
+}
+
+pub(super) fn bitbucket_cloud(delivery: &Delivery) -> Result<Event, Refusal> {
+    let payload = payload(delivery.body)?;
+    match name(delivery, &["x-event-key"])? {
+        "repo:push" => repository_push(&payload, "uuid"),
+        "repo:created" | "repo:deleted" | "repo:updated" | "repo:transfer" | "repo:imported" | "repo:fork" => {
+            Ok(Event::Listing)
+        }
+        _ => Ok(Event::Ignored),
+    }
+}
+
+pub(super) fn bitbucket_data_center(delivery: &Delivery) -> Result<Event, Refusal> {
+    let payload = payload(delivery.body)?;
+    match name(delivery, &["x-event-key"])? {
+        "repo:refs_changed" => data_center_push(&payload["repository"]),
+        "pr:merged" => data_center_push(&payload["pullRequest"]["toRef"]["repository"]),
+        "repo:modified" | "repo:forked" | "project:modified" => Ok(Event::Listing),
+        _ => Ok(Event::Ignored),
+    }
+}
+
+fn name<'a>(delivery: &'a Delivery, headers: &[&str]) -> Result<&'a str, Refusal> {
+    let name = headers.iter().find_map(|header| delivery.header(header));
+    name.ok_or_else(|| Refusal::Malformed(format!("it has no {} header", headers[0])))
+}
+
+fn repository_push(payload: &Value, id_field: &str) -> Result<Event, Refusal> {
+    push(&payload["repository"][id_field], payload["repository"]["full_name"].as_str())
 }
 
 /// GitHub and Gitea can be set to send the JSON as a form field.
@@ -59,8 +69,7 @@ fn push(id: &Value, path: Option<&str>) -> Result<Event, Refusal> {
     let id = id.as_u64().map(|id| id.to_string()).or_else(|| id.as_str().map(str::to_owned));
     let id = id.filter(|id| (1..=MAX_ID_BYTES).contains(&id.len()) && !id.contains(char::is_control));
     let (id, path) = id.zip(path).ok_or_else(|| Refusal::Malformed("it names no repository".into()))?;
-    path::check(path).map_err(|error| Refusal::Malformed(error.to_string()))?;
-    Ok(Event::Push { id, path: path.to_owned() })
+    path::problem(path).map(Refusal::Malformed).map_or(Ok(Event::Push { id, path: path.to_owned() }), Err)
 }
 
 fn data_center_push(repository: &Value) -> Result<Event, Refusal> {
@@ -69,7 +78,8 @@ fn data_center_push(repository: &Value) -> Result<Event, Refusal> {
 }
 
 /// Project, group and system hooks have different headers, but name their events alike.
-fn gitlab(payload: &Value) -> Result<Event, Refusal> {
+pub(super) fn gitlab(delivery: &Delivery) -> Result<Event, Refusal> {
+    let payload = payload(delivery.body)?;
     let name = payload["event_name"].as_str().or_else(|| payload["object_kind"].as_str());
     match name.ok_or_else(|| Refusal::Malformed("it names no event".into()))? {
         "push" | "tag_push" | "repository_update" => {
@@ -82,7 +92,8 @@ fn gitlab(payload: &Value) -> Result<Event, Refusal> {
     }
 }
 
-fn gerrit(payload: &Value) -> Result<Event, Refusal> {
+pub(super) fn gerrit(delivery: &Delivery) -> Result<Event, Refusal> {
+    let payload = payload(delivery.body)?;
     let of_project = |name: &Value| push(name, name.as_str());
     let updates = match payload["type"].as_str().ok_or_else(|| Refusal::Malformed("it names no event".into()))? {
         "ref-updated" => std::slice::from_ref(&payload["refUpdate"]),
@@ -98,10 +109,10 @@ fn gerrit(payload: &Value) -> Result<Event, Refusal> {
     update.map_or(Ok(Event::Ignored), |update| of_project(&update["project"]))
 }
 
-fn git(source: &Source, payload: &Value) -> Result<Event, Refusal> {
-    let path = payload["repo"].as_str().or_else(|| payload["repository"]["full_name"].as_str()).map(GitHost::path_of);
-    let mut entries = source.git.iter().flat_map(|git| &git.repos);
-    match path.filter(|path| entries.any(|entry| GitHost::path_of(entry) == *path)) {
+/// `listed` gives the path of the entry in `git.repos` that a name means.
+pub(super) fn git(delivery: &Delivery, listed: impl FnOnce(&str) -> Option<&str>) -> Result<Event, Refusal> {
+    let payload = payload(delivery.body)?;
+    match payload["repo"].as_str().or_else(|| payload["repository"]["full_name"].as_str()).and_then(listed) {
         Some(path) => push(&path.into(), Some(path)),
         None => Err(Refusal::Malformed("its `repo` is not one of git.repos".into())),
     }
