@@ -5,6 +5,8 @@ mod cluster;
 mod history;
 mod index;
 mod laptop;
+mod load;
+mod scale;
 mod search;
 mod semantic;
 
@@ -26,6 +28,8 @@ const SUITES: &[(&str, Suite)] = &[
     ("history", history::run),
     ("semantic", semantic::run),
     ("access", access::run),
+    ("scale", scale::run),
+    ("load", load::run),
     ("laptop", laptop::run),
     ("cluster", cluster::run),
 ];

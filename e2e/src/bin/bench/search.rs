@@ -24,7 +24,7 @@ use serde_json::json;
 use peer::Peer;
 
 /// Rare and common words, phrases, regexes, symbols, filters, operators and a miss.
-const QUERIES: [&str; 20] = [
+pub const QUERIES: [&str; 20] = [
     "spawn_blocking",
     "TcpListener",
     "Deserializer",
