@@ -2,5 +2,6 @@
 
 pub mod chunk;
 pub mod ctags;
+pub mod enclosing;
 pub mod language;
 pub mod outline;

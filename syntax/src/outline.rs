@@ -138,6 +138,12 @@ impl Outline {
         self.outwards(&self.symbols[last_begun]).find(|symbol| line <= symbol.end_line)
     }
 
+    /// The qualified name of the symbol around `line`. One that the line itself defines is plain to see.
+    pub fn around(&self, line: u32) -> Option<String> {
+        let innermost = self.enclosing(line)?;
+        Some(self.qualified_name(if innermost.line == line { &self.symbols[innermost.parent?] } else { innermost }))
+    }
+
     /// The name with those of the symbols around it, such as `Card.charge`.
     pub fn qualified_name(&self, symbol: &Symbol) -> String {
         let mut parts: Vec<&str> = self

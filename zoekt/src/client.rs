@@ -28,7 +28,7 @@ const STREAM_SEARCH: &str = "/zoekt.webserver.v1.WebserverService/StreamSearch";
 const LIST: &str = "/zoekt.webserver.v1.WebserverService/List";
 
 /// Zoekt caps matches but not bytes, and a line can be megabytes long. A search stops once it has received this much.
-const MAX_RESULT_BYTES: usize = 48 << 20;
+pub const MAX_RESULT_BYTES: usize = 48 << 20;
 /// How long past its own deadline Zoekt may take to hand over what it has.
 const GRACE: Duration = Duration::from_secs(5);
 const LIST_TIMEOUT: Duration = Duration::from_secs(30);

@@ -1,28 +1,31 @@
-//! Tells in nanoseconds that a build cannot match, which takes Zoekt microseconds for each shard.
+//! Tells in nanoseconds that a shard cannot match, which takes Zoekt tens of microseconds.
+//!
+//! Nearly every shard has every common trigram, so a sketch also holds runs of five bytes, and whole symbol names.
 
-use std::{fs::File, io, os::unix::fs::FileExt, path::Path};
+use std::borrow::Cow;
 
-use bytes::Buf;
-use prost::encoding::decode_varint;
+use crate::query::{Field, Query, Required, Text};
 
-use crate::query::Query;
+const GRAM_BYTES: usize = 5;
+/// Folds the case of ASCII letters, and confuses a few other bytes, which does no harm.
+const FOLD: u64 = 0x20_2020_2020;
+const MAX_BITS: usize = 1 << 22;
+/// A sketch is halved for as long as no more than one bit in this many would be set.
+const SPARSENESS: usize = 3;
+/// The only characters that Zoekt takes for ASCII letters when it ignores case: the Kelvin sign and the long s.
+const LOOKALIKES: [(&str, &str); 2] = [("\u{212a}", "k"), ("\u{17f}", "s")];
 
-/// With this about one absent trigram in six passes for present, and a word has several.
-const BITS_PER_TRIGRAM: usize = 4;
-const MAX_BITS: usize = 1 << 19;
-const MAX_TABLE_BYTES: u32 = 1 << 16;
-const READ_BYTES: usize = 1 << 16;
-
-/// A lossy set of the ASCII trigrams in some shards' texts and paths, without regard to case.
+/// A lossy set of what a shard's texts, paths and symbols hold, without regard to case.
 #[derive(Debug)]
 pub struct Sketch {
-    bits: Vec<u64>,
+    /// Their number is a power of two.
+    words: Vec<u64>,
 }
 
-/// The trigrams without which a query cannot match.
+/// What a shard must hold for a query to match in it.
 #[derive(Debug)]
 pub enum Needs {
-    Trigram(u32),
+    Marks(Vec<u32>),
     All(Vec<Needs>),
     Any(Vec<Needs>),
 }
@@ -30,46 +33,43 @@ pub enum Needs {
 impl Needs {
     pub fn of(query: &Query) -> Self {
         match query {
-            Query::Text(text) => {
-                let trigrams = text.pattern.required_text().as_bytes().array_windows().filter(|three| three.is_ascii());
-                Self::All(trigrams.map(|three| Self::Trigram(hash(*three))).collect())
-            }
+            Query::Text(text) => Self::of_text(text),
             Query::And(children) => Self::All(children.iter().map(Self::of).collect()),
             Query::Or(children) => Self::Any(children.iter().map(Self::of).collect()),
             Query::Quiet(child) => Self::of(child),
             _ => Self::All(Vec::new()),
         }
     }
+
+    fn of_text(Text { pattern, field, .. }: &Text) -> Self {
+        let texts = Self::of_required(&pattern.required());
+        match pattern.as_whole().filter(|name| *field == Field::Symbol && name.is_ascii()) {
+            Some(name) => Self::All(vec![Self::Marks(name_marks(name.as_bytes()).into()), texts]),
+            None => texts,
+        }
+    }
+
+    fn of_required(required: &Required) -> Self {
+        match required {
+            Required::Text(text) => {
+                let text = text.as_bytes();
+                let grams = text.array_windows().filter(|gram| gram.is_ascii()).map(gram_mark);
+                let trigrams = text.array_windows().filter(|three| three.is_ascii()).copied().map(trigram_mark);
+                Self::Marks(grams.chain(trigrams).collect())
+            }
+            Required::All(all) => Self::All(all.iter().map(Self::of_required).collect()),
+            Required::Any(any) => Self::Any(any.iter().map(Self::of_required).collect()),
+        }
+    }
 }
 
 impl Sketch {
-    /// Reads the lists of trigrams that the shards hold.
-    pub fn read(shards: &[impl AsRef<Path>]) -> io::Result<Self> {
-        let mut hashes = Vec::new();
-        for shard in shards {
-            let file = File::open(shard)?;
-            for (start, length) in trigram_sections(&file)? {
-                for done in (0..length as usize).step_by(READ_BYTES) {
-                    let bytes = read(&file, u64::from(start) + done as u64, READ_BYTES.min(length as usize - done))?;
-                    hashes
-                        .extend(bytes.as_chunks().0.iter().filter_map(|key| ascii(u64::from_be_bytes(*key))).map(hash));
-                }
-            }
-        }
-        let mut sketch = Self { bits: vec![0; (hashes.len() * BITS_PER_TRIGRAM).min(MAX_BITS) / 64 + 1] };
-        for hash in hashes {
-            let (word, bit) = sketch.place(hash);
-            sketch.bits[word] |= bit;
-        }
-        Ok(sketch)
-    }
-
     /// False only if the query cannot match.
     pub fn may_meet(&self, needs: &Needs) -> bool {
         match needs {
-            Needs::Trigram(hash) => {
-                let (word, bit) = self.place(*hash);
-                self.bits[word] & bit != 0
+            // Each look is likely to miss the cache, and those of a chunk can wait together.
+            Needs::Marks(marks) => {
+                marks.chunks(4).all(|some| some.iter().fold(true, |all, mark| all & self.has(*mark)))
             }
             Needs::All(all) => all.iter().all(|needs| self.may_meet(needs)),
             Needs::Any(any) => any.iter().any(|needs| self.may_meet(needs)),
@@ -77,94 +77,134 @@ impl Sketch {
     }
 
     pub fn bytes(&self) -> usize {
-        size_of_val(&*self.bits)
+        size_of_val(&*self.words)
     }
 
-    fn place(&self, hash: u32) -> (usize, u64) {
-        let position = (u64::from(hash) * (self.bits.len() as u64 * 64)) >> 32;
-        (position as usize / 64, 1 << (position % 64))
+    /// An empty one, with room for this many bytes of text.
+    pub(crate) fn for_text_of(bytes: usize) -> Self {
+        Self { words: vec![0; (8 * bytes).clamp(64, MAX_BITS).next_power_of_two() / 64] }
     }
-}
 
-fn hash(trigram: [u8; 3]) -> u32 {
-    let [a, b, c] = trigram.map(|byte| byte.to_ascii_lowercase());
-    (u64::from(u32::from_le_bytes([a, b, c, 0])).wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 32) as u32
-}
-
-/// A shard packs three code points of 21 bits. The Kelvin sign and the long s are the two that fold to ASCII.
-fn ascii(key: u64) -> Option<[u8; 3]> {
-    let letter = |shift: u32| match (key >> shift) & 0x1f_ffff {
-        0x212a => Some(b'k'),
-        0x17f => Some(b's'),
-        code => u8::try_from(code).ok().filter(u8::is_ascii),
-    };
-    Some([letter(42)?, letter(21)?, letter(0)?])
-}
-
-/// The start and length of the two lists, from the table of contents that the last eight bytes point at.
-fn trigram_sections(file: &File) -> io::Result<[(u32, u32); 2]> {
-    let mut trailer = &read(file, file.metadata()?.len().saturating_sub(8), 8)?[..];
-    let (start, length) = (trailer.get_u32(), trailer.get_u32());
-    let table = read(file, start.into(), length.min(MAX_TABLE_BYTES) as usize)?;
-    let find = |wanted: &str| {
-        // A count of zero announces tagged sections.
-        let mut rest = table.strip_prefix(&[0; 4])?;
-        loop {
-            let length = decode_varint(&mut rest).ok()?;
-            let tag = rest.split_off(..length as usize)?;
-            let is_simple = decode_varint(&mut rest).ok()? == 0;
-            let mut place = rest.split_off(..if is_simple { 8 } else { 16 })?;
-            if tag == wanted.as_bytes() {
-                return Some((place.get_u32(), place.get_u32()));
-            }
+    pub(crate) fn add_text(&mut self, text: &[u8]) {
+        self.add_grams(text);
+        if let Cow::Owned(plain) = without_lookalikes(text) {
+            self.add_grams(&plain);
         }
-    };
-    let sections = find("ngramText").zip(find("nameNgramText"));
-    sections.map(Into::into).ok_or_else(|| io::Error::other("the shard's table of contents is damaged"))
+    }
+
+    pub(crate) fn add_name(&mut self, name: &[u8]) {
+        name_marks(&without_lookalikes(name)).into_iter().for_each(|mark| self.set(mark));
+    }
+
+    /// Takes three code points of 21 bits each, as a shard packs them.
+    pub(crate) fn add_trigram(&mut self, key: u64) {
+        let letter = |shift: u32| {
+            let character = char::from_u32((key >> shift) as u32 & 0x1f_ffff)?;
+            let lookalike = || LOOKALIKES.iter().find(|(sign, _)| sign.starts_with(character));
+            if character.is_ascii() { Some(character as u8) } else { lookalike()?.1.bytes().next() }
+        };
+        if let [Some(a), Some(b), Some(c)] = [42, 21, 0].map(letter) {
+            self.set(trigram_mark([a, b, c]));
+        }
+    }
+
+    /// As small as it can be and still tell much.
+    pub(crate) fn into_bytes(mut self) -> Vec<u8> {
+        while self.words.len() > 1 {
+            let (low, high) = self.words.split_at(self.words.len() / 2);
+            let halved: Vec<_> = low.iter().zip(high).map(|(low, high)| low | high).collect();
+            if halved.iter().map(|word| word.count_ones() as usize).sum::<usize>() * SPARSENESS > halved.len() * 64 {
+                break;
+            }
+            self.words = halved;
+        }
+        self.words.into_iter().flat_map(u64::to_le_bytes).collect()
+    }
+
+    pub(crate) fn from_bytes(bytes: &[u8]) -> Option<Self> {
+        let words: Vec<_> = bytes.as_chunks().0.iter().copied().map(u64::from_le_bytes).collect();
+        words.len().is_power_of_two().then_some(Self { words })
+    }
+
+    fn add_grams(&mut self, text: &[u8]) {
+        // Loading eight bytes at once is several times faster than five.
+        for eight in text.array_windows() {
+            self.set(mark(u64::from_le_bytes(*eight) & 0xff_ffff_ffff | FOLD));
+        }
+        text[text.len().saturating_sub(7)..].array_windows().for_each(|gram| self.set(gram_mark(gram)));
+    }
+
+    #[inline]
+    fn set(&mut self, mark: u32) {
+        let last = self.words.len() - 1;
+        self.words[(mark as usize / 64) & last] |= 1 << (mark % 64);
+    }
+
+    fn has(&self, mark: u32) -> bool {
+        self.words[(mark as usize / 64) & (self.words.len() - 1)] & 1 << (mark % 64) != 0
+    }
 }
 
-fn read(file: &File, start: u64, length: usize) -> io::Result<Vec<u8>> {
-    let mut bytes = vec![0; length];
-    file.read_exact_at(&mut bytes, start)?;
-    Ok(bytes)
+#[inline]
+fn mark(key: u64) -> u32 {
+    (key.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 42) as u32
+}
+
+fn gram_mark(&[a, b, c, d, e]: &[u8; GRAM_BYTES]) -> u32 {
+    mark(u64::from_le_bytes([a, b, c, d, e, 0, 0, 0]) | FOLD)
+}
+
+fn trigram_mark([a, b, c]: [u8; 3]) -> u32 {
+    mark(u64::from_le_bytes([a, b, c, 0, 0, 0, 0, 0]) | FOLD >> 16)
+}
+
+/// A name has several, since nothing else tells a definition from a use.
+fn name_marks(name: &[u8]) -> [u32; 3] {
+    let hash = name.iter().fold(0, |hash: u64, byte| (hash ^ u64::from(byte | 0x20)).wrapping_mul(0x100_0000_01b3));
+    [0, 21, 42].map(|turn| mark(hash.rotate_right(turn)))
+}
+
+fn without_lookalikes(text: &[u8]) -> Cow<'_, [u8]> {
+    let has = |(sign, _): &(&str, _)| memchr::memmem::find(text, sign.as_bytes()).is_some();
+    if text.is_ascii() || !LOOKALIKES.iter().any(has) {
+        return text.into();
+    }
+    let text = String::from_utf8_lossy(text).into_owned();
+    LOOKALIKES.iter().fold(text, |text, (sign, letter)| text.replace(sign, letter)).into_bytes().into()
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
     use crate::{
-        query::{Field, Text},
-        shard::{Category, Document, Repository, ShardWriter},
+        query::Pattern,
+        shard::{StoredShard, tests::shard_of},
     };
 
     #[test]
     fn rules_out_only_what_cannot_match() {
-        let content = "fn Spawn_blocking(café: \u{212a}elvin) {}\n";
-        let document = Document {
-            path: b"src/quux.rs",
-            content: content.as_bytes(),
-            skipped: false,
-            branches: 1,
-            language: "",
-            category: Category::Source,
-            symbols: std::iter::empty(),
-        };
-        let shard = tempfile::NamedTempFile::new().unwrap();
-        let repository = Repository { id: 1, branches: vec![("HEAD".into(), String::new())] };
-        ShardWriter::default().write(&repository, vec![document], shard.as_file()).unwrap();
-        let sketch = Sketch::read(&[shard.path()]).unwrap();
-        let text = |text| Query::Text(Text::literal(text, Field::ContentOrPath));
+        let content = "fn Spawn_blocking(café: \u{212a}elvin) { block_on(spawned_task) }";
+        let shard = shard_of(&[("src/quux.rs", content, &["Spawn_blocking"])]);
+        let sketch = StoredShard::open(shard.path()).unwrap().sketch().unwrap();
+        let pattern = |source, field| Query::Text(Text::exact(Pattern::parse(source).unwrap(), field));
+        let text = |source| pattern(source, Field::ContentOrPath);
         let may_match = |query| sketch.may_meet(&Needs::of(&query));
 
-        for present in [content, "spawn_BLOCKING", "kelvin", "CAFÉ", "quux.rs", "zz"] {
+        for (start, _) in content.char_indices() {
+            for (end, _) in content.char_indices().chain([(content.len(), ' ')]).filter(|(end, _)| *end > start) {
+                assert!(may_match(Query::Text(Text::literal(&content[start..end], Field::Content))), "{start}..{end}");
+            }
+        }
+        for present in ["spawn_BLOCKING", "kelvin", "kel", "CAFÉ", r"quux\.rs", "zz", r"fn\s+(other|spawn)_b(x)?"] {
             assert!(may_match(text(present)), "{present}");
         }
-        assert!(!may_match(text("something else")));
+        for absent in ["something else", "spawn_block_on_task", r"fn\s+(other|third)_blocking"] {
+            assert!(!may_match(text(absent)), "{absent}");
+        }
         assert!(!may_match(Query::And(vec![text("spawn"), text("something else").quiet()])));
         assert!(may_match(Query::Or(vec![text("spawn"), text("something else")])));
         assert!(may_match(text("something else").negated()));
-
-        shard.as_file().set_len(100).unwrap();
-        assert!(Sketch::read(&[shard.path()]).is_err());
+        assert!(may_match(pattern("^spawn_blocking$", Field::Symbol)));
+        assert!(!may_match(pattern("^block_on$", Field::Symbol)));
     }
 }

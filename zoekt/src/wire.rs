@@ -181,6 +181,15 @@ fn text_node(Text { pattern, field, case_sensitive }: &Text) -> Node {
         Pattern::Literal(text) => {
             Node::Substring(Substring { pattern: text.clone(), case_sensitive, file_name, content })
         }
+        // Zoekt would run the regex over every file that has one of them.
+        Pattern::Regex(regex)
+            if *field != Field::Symbol
+                && let Some(choices) = regex.as_choices() =>
+        {
+            let choice = |text| Text { pattern: Pattern::Literal(text), field: *field, case_sensitive };
+            let children = choices.into_iter().map(|text| Q { node: Some(text_node(&choice(text))) }).collect();
+            Node::Or(Children { children })
+        }
         Pattern::Regex(regex) => {
             let mut regexp = regex.as_str().to_owned();
             if *field == Field::Symbol {
@@ -303,7 +312,12 @@ impl FileMatch {
         self.lines.len() == 1 && self.lines().all(|line| line.is_path)
     }
 
-    pub(crate) fn size(&self) -> usize {
+    pub(crate) fn set_lines(&mut self, lines: &[LineMatch]) {
+        self.lines = lines.iter().map(|line| line.encode_to_vec().into()).collect();
+    }
+
+    /// Roughly the bytes that it holds.
+    pub fn size(&self) -> usize {
         self.path.len() + self.lines.iter().map(Bytes::len).sum::<usize>()
     }
 }

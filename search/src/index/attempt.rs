@@ -14,7 +14,7 @@ use super::{
     rank::{defines_a_name, is_peripheral, ranked},
     readings::{names_refs, readings},
     selection::Selection,
-    symbols::{whole_symbol, within_symbol},
+    symbols::whole_symbol,
 };
 use crate::Error;
 
@@ -128,13 +128,9 @@ impl Searcher {
         if names.is_empty() || names.len() > MAX_NAMES {
             return Ok(Vec::new());
         }
-        let defining = |symbols| Query::And(vec![Query::Or(symbols), query.clone().quiet()]);
-        let parts = defining(names.iter().map(|(name, exactly)| within_symbol(name, *exactly)).collect());
-        let mut found = self.with_effort(*effort, selection, &parts).await?;
-        if found.gaps.limited && !found.hits.iter().chain(&attempt.found.hits).any(defines_a_name) {
-            let wholes = defining(names.iter().map(|(name, exactly)| whole_symbol(name, *exactly)).try_collect()?);
-            found = self.with_effort(*effort, selection, &wholes).await?;
-        }
+        let wholes = names.iter().map(|(name, exactly)| whole_symbol(name, *exactly)).try_collect()?;
+        let defining = Query::And(vec![Query::Or(wholes), query.clone().quiet()]);
+        let mut found = self.with_effort(*effort, selection, &defining).await?;
         found.hits.retain(defines_a_name);
         Ok(found.hits)
     }

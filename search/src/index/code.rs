@@ -2,7 +2,6 @@
 
 use std::{cmp::Reverse, collections::BTreeMap};
 
-use codeindex_syntax::outline::Outline;
 use codeindex_volume::Scope;
 use codeindex_zoekt::query::{Expr, Field};
 use itertools::Itertools;
@@ -10,6 +9,7 @@ use itertools::Itertools;
 use super::{
     Searcher,
     attempt::{Attempt, Effort, wanted_texts, words},
+    enclosing::Spots,
     found::{Coverage, File, Found, Hit, Line, RepoCount, Totals, Window},
     gather::Hits,
     rank::{Closeness, ranked},
@@ -79,10 +79,13 @@ impl Searcher {
             }
         }
         let each = if totals.files == 1 && totals.exact { LINES_OF_LONE_FILE } else { lines_each(&hits, context) };
-        let outlines = self.outlines(scope, &hits.iter().collect_vec()).await?;
-        let files =
-            hits.into_iter().zip(outlines).map(|(hit, outline)| file_lines(hit, &words, each, outline.as_deref()));
-        Ok(page.with_items(files.collect()))
+        let (mut files, spots): (Vec<_>, Vec<_>) = hits.into_iter().map(|hit| file_lines(hit, &words, each)).unzip();
+        let names = self.enclosing(files.iter().map(|file| file.file.repo).zip(spots).collect()).await?;
+        for (file, names) in files.iter_mut().zip(names) {
+            let matching = file.lines.iter_mut().filter(|line| line.matched_at.is_some());
+            matching.zip(names).for_each(|(line, name)| line.within = name);
+        }
+        Ok(page.with_items(files))
     }
 
     /// The repositories that match, each with its number of files.
@@ -130,8 +133,9 @@ fn lines_each(hits: &[Hit], context: usize) -> usize {
     (LINES_PER_FILE..=share).take_while(fits).last().unwrap_or(LINES_PER_FILE)
 }
 
-fn file_lines<'a>(hit: Hit<'a>, words: &[&str], most: usize, outline: Option<&Outline>) -> FileLines<'a> {
-    let mut lines = BTreeMap::new();
+/// Also gives where its matching lines are, in their order.
+fn file_lines<'a>(hit: Hit<'a>, words: &[&str], most: usize) -> (FileLines<'a>, Spots) {
+    let (mut lines, mut offsets) = (BTreeMap::new(), BTreeMap::new());
     // With one word Zoekt's order is right already, and the other lines need not be decoded.
     let candidates = hit.lines().take(if words.len() > 1 { usize::MAX } else { most });
     for matched in candidates.sorted_by_cached_key(|line| Reverse(Closeness::of(line, words))).take(most) {
@@ -141,7 +145,9 @@ fn file_lines<'a>(hit: Hit<'a>, words: &[&str], most: usize, outline: Option<&Ou
         for (text, number) in before.chain(after) {
             lines.entry(number).or_insert_with(|| Line::context(number, text));
         }
-        lines.insert(number, Line::matching(&matched).placed_in(outline));
+        lines.insert(number, Line::matching(&matched));
+        offsets.insert(number, matched.fragments.first().map_or(0, |first| first.file_offset));
     }
-    FileLines { matches: hit.line_count(), lines: lines.into_values().collect(), file: hit.file }
+    let spots = Spots::of(&hit, offsets.into_values().collect());
+    (FileLines { matches: hit.line_count(), lines: lines.into_values().collect(), file: hit.file }, spots)
 }

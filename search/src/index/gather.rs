@@ -2,7 +2,7 @@
 
 use std::time::{Duration, Instant};
 
-use codeindex_zoekt::{Gaps, Options, query::Query};
+use codeindex_zoekt::{Gaps, Options, Scan, query::Query};
 use futures::{StreamExt, TryStreamExt, stream};
 
 use super::{Searcher, found::Hit, selection::Selection};
@@ -69,6 +69,22 @@ impl Searcher {
     }
 
     async fn gather<'a>(&self, selection: &Selection<'a>, query: &Query, options: Options) -> Result<Hits<'a>, Error> {
+        if !self.zoekt.is_foreign()
+            && let Some(scan) = Scan::of(query)
+            && let Some(found) = self.scan(selection, &scan, options).await?
+        {
+            return Ok(found);
+        }
+        self.ask(selection, query, options).await
+    }
+
+    /// Has Zoekt run all of the query.
+    pub(super) async fn ask<'a>(
+        &self,
+        selection: &Selection<'a>,
+        query: &Query,
+        options: Options,
+    ) -> Result<Hits<'a>, Error> {
         let end = Instant::now() + options.time;
         let search = |request: Query| async move {
             // Zero would mean no limit.

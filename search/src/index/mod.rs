@@ -6,6 +6,9 @@
 mod attempt;
 mod candidates;
 mod code;
+mod confirm;
+mod documents;
+mod enclosing;
 mod foreign;
 mod found;
 mod gather;

@@ -9,10 +9,7 @@ use codeindex_syntax::outline::Outline;
 use codeindex_volume::{RepoHandle, Scope, mirror::Deadline};
 use futures::{StreamExt, TryStreamExt, stream};
 
-use super::{
-    Searcher,
-    found::{Hit, Line},
-};
+use super::{Searcher, found::Hit};
 use crate::Error;
 
 /// How long a page waits for its outlines. Lines are shown without enclosing symbols and roles after that.
@@ -52,19 +49,6 @@ impl Searcher {
             outlines[at] = outline;
         }
         Ok(outlines)
-    }
-}
-
-impl Line {
-    /// Names the symbol around the line. One that the line itself defines is plain to see.
-    pub(super) fn placed_in(mut self, outline: Option<&Outline>) -> Self {
-        let number = self.number as u32;
-        self.within = outline.and_then(|outline| {
-            let innermost = outline.enclosing(number)?;
-            let around = if innermost.line == number { &outline.symbols()[innermost.parent?] } else { innermost };
-            Some(outline.qualified_name(around))
-        });
-        self
     }
 }
 

@@ -9,15 +9,13 @@ use std::{
 
 use bstr::ByteSlice;
 use codeindex_syntax::language::Category;
-use codeindex_zoekt::LineMatch;
+use codeindex_zoekt::{FILE_SCORE_SCALE, LineMatch};
 
 use super::found::Hit;
 
 /// Zoekt gives a line 7,000 for matching a symbol's whole name, 500 for a whole word, and at least 100 for the kind.
 /// Nothing else reaches this.
 const DEFINITION_SCORE: f64 = 7550.0;
-/// A file's score is the whole score of its matches times this, plus tie-breakers that depend on the build.
-const FILE_SCORE_SCALE: f64 = 1e7;
 /// Within a tier, repositories take turns with this many files each.
 const TURN: usize = 3;
 /// After this many files of one repository, another's comes next even if it is of a lower tier.

@@ -96,7 +96,8 @@ fn references<'a>(hit: Hit<'a>, outline: Option<&Outline>) -> References<'a> {
     let lines = hit.lines().sorted_by_key(|line| line.number).map(|line| {
         // Of several on one line the weightiest counts, so that a use beside a comment is a use.
         let roles = line.fragments.iter().filter_map(|at| Some(outline?.role_at(at.file_offset as usize)));
-        Reference { role: roles.min(), line: Line::matching(&line).placed_in(outline) }
+        let within = outline.and_then(|outline| outline.around(line.number));
+        Reference { role: roles.min(), line: Line { within, ..Line::matching(&line) } }
     });
     References { lines: lines.collect(), file: hit.file }
 }

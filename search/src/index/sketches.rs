@@ -1,11 +1,11 @@
-//! Keeps a [`Sketch`] of each build that has been searched, so that Zoekt is asked only about those that may match.
+//! Keeps a [`Sketch`] of each shard that has been searched, so that Zoekt is asked only about those that may match.
 //!
 //! Sketches are read in the background. A build without one is simply searched, so they change speed and nothing else.
 
 use std::{collections::HashMap, path::PathBuf, sync::Arc};
 
 use codeindex_volume::{Build, BuildId};
-use codeindex_zoekt::{Needs, Sketch, query::Query};
+use codeindex_zoekt::{Needs, Sketch, query::Query, shard::StoredShard};
 use parking_lot::RwLock;
 
 use super::selection::Selection;
@@ -20,12 +20,12 @@ pub(super) struct Sketches(Arc<RwLock<Known>>);
 #[derive(Debug, Default)]
 struct Known {
     /// By build, with the sizes of its shards, since a wiped volume uses the same ids again. `None` until it is read.
-    by_build: HashMap<BuildId, (Vec<u64>, Option<Sketch>)>,
+    by_build: HashMap<BuildId, (Vec<u64>, Option<Vec<Sketch>>)>,
     bytes: usize,
 }
 
 impl Known {
-    fn entry(&self, build: &Build) -> Option<&Option<Sketch>> {
+    fn entry(&self, build: &Build) -> Option<&Option<Vec<Sketch>>> {
         self.by_build.get(&build.id).filter(|(sizes, _)| *sizes == build.shard_bytes).map(|(_, sketch)| sketch)
     }
 }
@@ -38,7 +38,7 @@ impl Sketches {
         let known = self.0.read();
         for (repo, build) in selection.targets.iter().flat_map(|t| t.index.builds().map(|build| (t.repo, build))) {
             match known.entry(build) {
-                Some(Some(sketch)) if !sketch.may_meet(&needs) => ruled_out.push(build.id),
+                Some(Some(shards)) if !shards.iter().any(|sketch| sketch.may_meet(&needs)) => ruled_out.push(build.id),
                 // The shards of a foreign index are not here.
                 None if selection.targets.len() > 1 && !build.shard_bytes.is_empty() => {
                     unread.push((build.clone(), repo.shards(build)))
@@ -58,7 +58,7 @@ impl Sketches {
     pub fn keep(&self, is_loaded: impl Fn(&BuildId) -> bool) {
         let mut known = self.0.write();
         known.by_build.retain(|build, _| is_loaded(build));
-        known.bytes = known.by_build.values().flat_map(|(_, sketch)| sketch).map(Sketch::bytes).sum();
+        known.bytes = known.by_build.values().flat_map(|(_, shards)| shards).flatten().map(Sketch::bytes).sum();
     }
 
     fn read_in_background(&self, builds: Vec<(Build, Vec<PathBuf>)>) {
@@ -68,10 +68,11 @@ impl Sketches {
         tokio::task::spawn_blocking(move || {
             for (build, shards) in builds.into_iter().take_while(|_| known.read().bytes < MAX_BYTES) {
                 // Zoekt reports a damaged shard when it is searched.
-                let Ok(sketch) = Sketch::read(&shards) else { continue };
+                let read = shards.iter().map(|shard| StoredShard::open(shard)?.sketch());
+                let Ok(sketches) = read.collect::<Result<Vec<_>, _>>() else { continue };
                 let mut known = known.write();
-                known.bytes += sketch.bytes();
-                known.by_build.insert(build.id, (build.shard_bytes, Some(sketch)));
+                known.bytes += sketches.iter().map(Sketch::bytes).sum::<usize>();
+                known.by_build.insert(build.id, (build.shard_bytes, Some(sketches)));
             }
         });
     }

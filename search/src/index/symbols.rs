@@ -2,10 +2,7 @@
 
 use codeindex_syntax::language;
 use codeindex_volume::Scope;
-use codeindex_zoekt::{
-    Gaps,
-    query::{Field, Pattern, Query, Regex, Text},
-};
+use codeindex_zoekt::query::{Field, Pattern, Query, Regex, Text};
 use itertools::Itertools;
 
 use super::{
@@ -93,15 +90,8 @@ impl Searcher {
         selection: &Selection<'a>,
         name: &str,
     ) -> Result<(Hits<'a>, Vec<Candidate>), Error> {
-        // Looking up part of a name is many times faster than matching a whole one, so it is tried first.
         let is_glob = name.contains('*');
-        let mut found = Hits { gaps: Gaps { limited: true, ..Gaps::default() }, hits: Vec::new() };
-        if !is_glob && name.chars().count() >= 3 {
-            found = self.quick(selection, &within_symbol(name, true)).await?;
-        }
-        if found.gaps.limited && !found.gaps.timed_out {
-            found = self.thorough(selection, &whole_symbol(name, true)?).await?;
-        }
+        let found = self.thorough(selection, &whole_symbol(name, true)?).await?;
         let candidates = candidates(&found.hits).filter(|found| is_glob || found.symbol.name == name).collect();
         Ok((found, candidates))
     }
@@ -155,13 +145,13 @@ impl Searcher {
 
 const NO_SUCH_SYMBOL: &str = "No such symbol. Try part of the name with `*`, or search_code.";
 
-pub(super) fn within_symbol(text: &str, case_sensitive: bool) -> Query {
+fn within_symbol(text: &str, case_sensitive: bool) -> Query {
     Query::Text(Text { pattern: Pattern::Literal(text.to_owned()), field: Field::Symbol, case_sensitive })
 }
 
 /// Symbols whose whole name is `name`, in which `*` stands for any text.
 pub(super) fn whole_symbol(name: &str, case_sensitive: bool) -> Result<Query, Error> {
-    let pattern = Pattern::parse(&format!("^{}$", name.split('*').map(Regex::escape).join(".*")))?;
+    let pattern = Pattern::parse(&format!(r"\A{}\z", name.split('*').map(Regex::escape).join(".*")))?;
     // The regex runs on every symbol of every file that has the text anywhere, unless this rules the file out first.
     let required = pattern.required_text();
     let gate = (required.chars().count() >= 3).then(|| within_symbol(required, case_sensitive).quiet());

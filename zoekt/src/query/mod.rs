@@ -6,11 +6,13 @@
 mod lexer;
 mod parser;
 mod pattern;
+mod required;
 
 use roaring::RoaringBitmap;
 
 pub use parser::{MAX_DEPTH, MAX_LENGTH, MAX_TERMS, ParseError, parse};
 pub use pattern::{Pattern, Regex};
+pub(crate) use required::Required;
 
 /// A tree that Zoekt can run. An unset node would crash the webserver, and there is no way to write one.
 #[derive(Clone, Debug, PartialEq)]
@@ -60,6 +62,24 @@ impl Text {
     /// A case-sensitive pattern.
     pub fn exact(pattern: Pattern, field: Field) -> Self {
         Self { pattern, field, case_sensitive: true }
+    }
+
+    /// Whether Zoekt finds it without running a regex.
+    pub(crate) fn is_looked_up(&self) -> bool {
+        match &self.pattern {
+            Pattern::Literal(text) => text.chars().count() >= 3,
+            Pattern::Regex(regex) => regex.as_choices().is_some() || (self.case_sensitive && regex.is_word()),
+        }
+    }
+
+    /// Matches in every file that this does, and needs only the index.
+    pub(crate) fn required_query(&self) -> Query {
+        let case_sensitive = self.case_sensitive && !self.pattern.has_case_flag();
+        self.pattern.required().query(&|text| Text {
+            pattern: Pattern::Literal(text),
+            field: self.field,
+            case_sensitive,
+        })
     }
 }
 

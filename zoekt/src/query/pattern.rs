@@ -5,9 +5,9 @@
 
 use std::{fmt::Write, str::Chars};
 
-use regex_syntax::hir::{Class, Hir, HirKind, Repetition};
+use regex_syntax::hir::{Class, Hir, HirKind, Look, Repetition};
 
-use super::ParseError;
+use super::{ParseError, Required, required::spellings};
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Pattern {
@@ -46,6 +46,38 @@ impl Pattern {
             _ => None,
         });
         literals.max_by_key(|text| text.len()).unwrap_or_default()
+    }
+
+    /// All that every match contains. If the pattern [has a case flag](Self::has_case_flag), in any case.
+    pub(crate) fn required(&self) -> Required {
+        match self {
+            Self::Literal(text) => Required::text(text.clone()),
+            Self::Regex(regex) => Required::of(&regex.hir, self.has_case_flag()),
+        }
+    }
+
+    pub(crate) fn has_case_flag(&self) -> bool {
+        matches!(self, Self::Regex(regex) if regex.source.contains("(?i"))
+    }
+
+    pub(crate) fn may_be_empty(&self) -> bool {
+        match self {
+            Self::Literal(text) => text.is_empty(),
+            Self::Regex(regex) => regex.hir.properties().minimum_len() == Some(0),
+        }
+    }
+
+    /// The `text` of `^text$`.
+    pub(crate) fn as_whole(&self) -> Option<&str> {
+        let Self::Regex(regex) = self else { return None };
+        regex.between(&[Look::Start, Look::StartLF], &[Look::End, Look::EndLF])
+    }
+
+    pub(crate) fn compile(&self, case_sensitive: bool) -> Result<regex::bytes::Regex, ParseError> {
+        match self {
+            Self::Literal(text) => Regex::parse(&Regex::escape(text))?.compile(case_sensitive),
+            Self::Regex(regex) => regex.compile(case_sensitive),
+        }
     }
 
     pub fn as_literal(&self) -> Option<&str> {
@@ -110,6 +142,29 @@ impl Regex {
     /// How much longer it gets when its counted repetitions are written out.
     pub(super) fn repeated(&self) -> u64 {
         positions(&self.hir, |repetition| repetition.max.unwrap_or(repetition.min).max(1)) - positions(&self.hir, |_| 1)
+    }
+
+    /// Every text that it matches, if they are few and the index can look each up.
+    pub(crate) fn as_choices(&self) -> Option<Vec<String>> {
+        let choices = self.hir.properties().look_set().is_empty().then(|| spellings(&self.hir, false))??;
+        choices.iter().all(|text| text.chars().count() >= 3 && !text.contains('\n')).then_some(choices)
+    }
+
+    /// Whether it is `\btext\b`.
+    pub(crate) fn is_word(&self) -> bool {
+        self.between(&[Look::WordAscii], &[Look::WordAscii]).is_some()
+    }
+
+    fn between(&self, starts: &[Look], ends: &[Look]) -> Option<&str> {
+        let HirKind::Concat(parts) = self.hir.kind() else { return None };
+        match parts.as_array()?.each_ref().map(Hir::kind) {
+            [HirKind::Look(start), HirKind::Literal(text), HirKind::Look(end)]
+                if starts.contains(start) && ends.contains(end) =>
+            {
+                str::from_utf8(&text.0).ok()
+            }
+            _ => None,
+        }
     }
 
     /// Compiles the regex, to run it in this process.

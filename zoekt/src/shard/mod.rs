@@ -6,6 +6,7 @@
 mod encoding;
 mod postings;
 mod runes;
+mod stored;
 mod symbols;
 mod trigrams;
 
@@ -20,8 +21,14 @@ use encoding::{DeltaList, Layout, Sections};
 use postings::Postings;
 use runes::RuneMap;
 use serde_json::json;
+pub use stored::{Description, DocumentNumber, StoredShard};
 use symbols::{Names, SymbolTable};
 pub use trigrams::TrigramCounter;
+
+use crate::Sketch;
+
+/// Zoekt no longer uses this section and passes over it in silence, so it holds our [`Sketch`].
+const SKETCH_TAG: &str = "contentBloom";
 
 /// A document's branches are the bits of a `u64`.
 pub const MAX_BRANCHES: usize = 64;
@@ -130,16 +137,23 @@ impl ShardWriter {
         }
         documents.sort_by_cached_key(Document::rank);
         let mut out = Sections::new(out);
+        let mut sketch = Sketch::for_text_of(documents.iter().map(|it| it.content.len() + it.path.len()).sum());
         // Contents go first: the server reads up to 300 bytes past their end.
-        let contents = self.write_texts(&mut out, &CONTENTS, documents.iter().map(|document| document.content))?;
-        let paths = self.write_texts(&mut out, &PATHS, documents.iter().map(|document| document.path))?;
+        let contents =
+            self.write_texts(&mut out, &mut sketch, &CONTENTS, documents.iter().map(|document| document.content))?;
+        let paths = self.write_texts(&mut out, &mut sketch, &PATHS, documents.iter().map(|document| document.path))?;
         write_newlines(&mut out, &documents)?;
 
         let mut symbols = SymbolTable::default();
         for (document, first_rune) in documents.iter().zip(contents.first_runes) {
             symbols.add(document.content, first_rune, document.symbols.clone())?;
+            let name = |Symbol { bytes, .. }| &document.content[bytes.start as usize..bytes.end as usize];
+            document.symbols.clone().for_each(|symbol| sketch.add_name(name(symbol)));
         }
         symbols.write(&mut out)?;
+        let mut sketch = sketch.into_bytes();
+        sketch.extend(checksum(&[&sketch]));
+        out.simple(SKETCH_TAG, &sketch)?;
 
         let languages = write_attributes(&mut out, &documents)?;
         write_metadata(&mut out, repository, &languages, contents.one_byte_per_rune && paths.one_byte_per_rune)?;
@@ -149,6 +163,7 @@ impl ShardWriter {
     fn write_texts<'a>(
         &mut self,
         out: &mut Sections<impl Write>,
+        sketch: &mut Sketch,
         tags: &TextTags,
         texts: impl Iterator<Item = &'a [u8]>,
     ) -> io::Result<WrittenTexts> {
@@ -157,9 +172,11 @@ impl ShardWriter {
         self.postings.clear();
         out.items(tags.texts, Layout::Items, texts, |out, text| {
             self.postings.add(text, *first_runes.push_mut(map.push(text)?));
+            sketch.add_text(text);
             runes::sealed(text).iter().try_for_each(|part| out.write(part))
         })?;
         self.postings.write(out, tags.trigrams, tags.postings)?;
+        self.postings.trigrams().for_each(|trigram| sketch.add_trigram(trigram));
         let one_byte_per_rune = map.is_one_byte_per_rune();
         out.deltas(tags.rune_samples, map.samples)?;
         out.deltas(tags.document_ends, map.document_ends)?;
@@ -182,9 +199,7 @@ fn write_attributes<'a, S>(out: &mut Sections<impl Write>, documents: &[Document
     let (mut branches, mut checksums, mut codes, mut categories) = (Vec::new(), Vec::new(), Vec::new(), Vec::new());
     let (mut languages, mut submodules) = (Names::default(), DeltaList::default());
     for document in documents {
-        let mut checksum = Digest::new(CrcAlgorithm::Crc64GoIso);
-        runes::sealed(document.content).iter().for_each(|part| checksum.update(part));
-        checksums.extend(checksum.finalize().to_be_bytes());
+        checksums.extend(checksum(&runes::sealed(document.content)));
         branches.extend(document.branches.to_be_bytes());
         // The one number in the format that is little-endian.
         codes.extend((languages.number(document.language) as u16).to_le_bytes());
@@ -197,6 +212,12 @@ fn write_attributes<'a, S>(out: &mut Sections<impl Write>, documents: &[Document
     out.simple("categories", &categories)?;
     out.deltas("subRepos", submodules)?;
     Ok(languages.in_order)
+}
+
+fn checksum(parts: &[&[u8]]) -> [u8; 8] {
+    let mut digest = Digest::new(CrcAlgorithm::Crc64GoIso);
+    parts.iter().for_each(|part| digest.update(part));
+    digest.finalize().to_be_bytes()
 }
 
 fn write_metadata(
@@ -218,4 +239,40 @@ fn write_metadata(
     let branches: Vec<_> = branches.iter().map(|(name, commit)| json!({"Name": name, "Version": commit})).collect();
     let repository = json!({"ID": id, "Name": id.to_string(), "Branches": branches, "HasSymbols": true});
     out.simple("repoMetaData", repository.to_string().as_bytes())
+}
+
+#[cfg(test)]
+pub(crate) mod tests {
+    use tempfile::NamedTempFile;
+
+    use super::*;
+
+    /// Of paths, contents and the functions that they define, whose parent is the path.
+    pub fn shard_of(files: &[(&str, &str, &[&str])]) -> NamedTempFile {
+        let documents = files.iter().map(|&(path, content, names)| Document {
+            path: path.as_bytes(),
+            content: content.as_bytes(),
+            skipped: false,
+            branches: 1,
+            language: "",
+            category: Category::Source,
+            symbols: names.iter().map(move |name| {
+                let start = content.find(name).unwrap() as u32;
+                Symbol {
+                    bytes: start..start + name.len() as u32,
+                    kind: "function",
+                    parent: path,
+                    parent_kind: "module",
+                }
+            }),
+        });
+        let shard = NamedTempFile::new().unwrap();
+        let repository = Repository { id: 1, branches: vec![("HEAD".into(), String::new())] };
+        ShardWriter::default().write(&repository, documents.collect(), shard.as_file()).unwrap();
+        shard
+    }
+
+    pub fn checksum_of(content: &str) -> [u8; 8] {
+        checksum(&[content.as_bytes()])
+    }
 }

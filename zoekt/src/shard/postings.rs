@@ -92,6 +92,10 @@ impl Postings {
         }
     }
 
+    pub fn trigrams(&self) -> impl Iterator<Item = u64> {
+        self.numbering.seen().iter().map(|trigram| trigram.0)
+    }
+
     pub fn write(&self, out: &mut Sections<impl Write>, trigrams_tag: &str, postings_tag: &str) -> io::Result<()> {
         let trigrams = self.numbering.sorted();
         let keys: Vec<_> = trigrams.iter().map(|(trigram, _)| trigram.0.to_be_bytes()).collect();

@@ -109,6 +109,10 @@ impl Numbering {
         self.seen.len()
     }
 
+    pub fn seen(&self) -> &[Trigram] {
+        &self.seen
+    }
+
     pub fn sorted(&self) -> Vec<(Trigram, u32)> {
         let mut trigrams: Vec<_> = self.seen.iter().copied().zip(1..).collect();
         trigrams.sort_unstable_by_key(|(trigram, _)| *trigram);

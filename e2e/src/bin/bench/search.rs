@@ -1,5 +1,8 @@
 //! The search tools over the crates corpus, through HTTP with a token, beside `zoekt-mcp`.
+//!
+//! The default draw of queries is for judging. To tune, draw others with `QUERY_SEED`.
 
+mod drawn;
 mod peer;
 
 use std::time::{Duration, Instant};
@@ -15,8 +18,9 @@ use codeindex_e2e::{
 };
 use codeindex_volume::Build;
 use codeindex_zoekt::{
-    Client, Needs, Options, Sketch,
+    Client, Needs, Options,
     query::{Field, Query, Text},
+    shard::StoredShard,
 };
 use rand::prelude::*;
 use serde_json::json;
@@ -46,7 +50,8 @@ pub const QUERIES: [&str; 20] = [
     "backoff or jitter",
     "no_such_thing_anywhere",
 ];
-const ROUNDS: usize = 7;
+const JUDGING_SEED: u64 = 2027;
+const ROUNDS: usize = 5;
 const NAMES: usize = 200;
 
 pub fn run(table: &mut Table) -> Result<()> {
@@ -59,7 +64,16 @@ pub fn run(table: &mut Table) -> Result<()> {
     site.sync()?;
     let up = site.up()?;
 
-    mixed_queries(table, &up, &mut peer)?;
+    // What a process does only once is no part of a query's first call.
+    up.call("search_code", json!({"query": "warming_up"}))?;
+    peer.search("warming_up")?;
+    let seed = std::env::var("QUERY_SEED").map_or(Ok(JUDGING_SEED), |seed| seed.parse())?;
+    let drawn = drawn::queries(&corpus, seed)?;
+    let (mut ours, mut theirs) = compare(table, "the fixed mix", &QUERIES.map(String::from), &up, &mut peer)?;
+    let (our_drawn, their_drawn) = compare(table, "drawn queries", &drawn, &up, &mut peer)?;
+    ours.extend(our_drawn);
+    theirs.extend(their_drawn);
+    answer_sizes(table, &ours, &theirs);
     let names = defined_names(&corpus)?;
     symbols(table, &up, &peer, &names)?;
     own_time(table, &site, &up, &names)?;
@@ -96,30 +110,46 @@ impl Calls {
         Ok(())
     }
 
+    fn first(&self) -> Duration {
+        self.times[0]
+    }
+
     fn median(&self) -> Duration {
         quantile(&self.times, 0.5)
     }
 }
 
-fn mixed_queries(table: &mut Table, up: &Up, peer: &mut Peer) -> Result<()> {
-    let (mut ours, mut theirs) = (QUERIES.map(|_| Calls::default()), QUERIES.map(|_| Calls::default()));
+/// Gives our calls and the peer's.
+fn compare(
+    table: &mut Table,
+    what: &str,
+    queries: &[String],
+    up: &Up,
+    peer: &mut Peer,
+) -> Result<(Vec<Calls>, Vec<Calls>)> {
+    let [mut ours, mut theirs] = [(); 2].map(|()| queries.iter().map(|_| Calls::default()).collect::<Vec<_>>());
     for _ in 0..ROUNDS {
-        for (at, query) in QUERIES.iter().enumerate() {
-            ours[at].add(|| up.call("search_code", json!({"query": query})))?;
+        for (calls, query) in ours.iter_mut().zip(queries) {
+            calls.add(|| up.call("search_code", json!({"query": query})))?;
         }
-        for (at, query) in QUERIES.iter().enumerate() {
-            theirs[at].add(|| peer.search(query))?;
+        for (calls, query) in theirs.iter_mut().zip(queries) {
+            calls.add(|| peer.search(query))?;
         }
     }
-    for (at, query) in QUERIES.iter().enumerate() {
-        eprintln!("{query:32} {:>9} {:>9}", time(ours[at].median()), time(theirs[at].median()));
+    for ((query, ours), theirs) in queries.iter().zip(&ours).zip(&theirs) {
+        let [first, median, their_first, their_median] =
+            [ours.first(), ours.median(), theirs.first(), theirs.median()].map(time);
+        eprintln!("{query:48} {first:>9} {median:>9} | {their_first:>9} {their_median:>9}");
     }
-    let [our_mean, their_mean] = [&ours, &theirs].map(|side| geometric_mean(side.iter().map(Calls::median)));
-    table.faster("`search_code`, geometric mean of each query's median", our_mean, their_mean, 4.0);
-    let [our_first, their_first] = [&ours, &theirs].map(|side| geometric_mean(side.iter().map(|calls| calls.times[0])));
-    table.faster("The same, first call only: no outline is cached", our_first, their_first, 4.0);
+    for (which, of) in [("first calls", Calls::first as fn(&Calls) -> Duration), ("repeated calls", Calls::median)] {
+        let [our_mean, their_mean] = [&ours, &theirs].map(|side| geometric_mean(side.iter().map(of)));
+        table.faster(&format!("`search_code`, {what}, geometric mean of {which}"), our_mean, their_mean, 4.0);
+    }
+    Ok((ours, theirs))
+}
 
-    let [our_bytes, their_bytes] = [&ours, &theirs].map(|side| side.each_ref().map(|calls| calls.bytes));
+fn answer_sizes(table: &mut Table, ours: &[Calls], theirs: &[Calls]) {
+    let [our_bytes, their_bytes] = [ours, theirs].map(|side| side.iter().map(|calls| calls.bytes).collect::<Vec<_>>());
     let (median, peers) = (quantile(&our_bytes, 0.5), quantile(&their_bytes, 0.5));
     let ratio = peers / median;
     table.row(
@@ -131,7 +161,6 @@ fn mixed_queries(table: &mut Table, up: &Up, peer: &mut Peer) -> Result<()> {
     );
     let (largest, peers) = (quantile(&our_bytes, 1.0), quantile(&their_bytes, 1.0));
     table.row("Largest answer", format!("{largest} bytes"), format!("{peers} bytes"), "8,000 bytes", largest <= 8000);
-    Ok(())
 }
 
 /// One public name from each of a seeded sample of crates.
@@ -191,8 +220,8 @@ fn own_time(table: &mut Table, site: &Site, up: &Up, names: &[String]) -> Result
     };
     let catalog = site.catalog()?;
     let sketch = |build: &Build| {
-        let shards: Vec<_> = (0..build.shard_bytes.len()).map(|n| site.volume().shard(build.id, n)).collect();
-        Ok((build.id.0, Sketch::read(&shards)?))
+        let read = |number| StoredShard::open(&site.volume().shard(build.id, number))?.sketch();
+        Ok((build.id.0, (0..build.shard_bytes.len()).map(read).collect::<Result<Vec<_>, _>>()?))
     };
     let indexes = catalog.repos.values().flat_map(|repo| &repo.index);
     let sketches = indexes.map(|index| sketch(&index.base)).collect::<Result<Vec<_>>>()?;
@@ -206,7 +235,13 @@ fn own_time(table: &mut Table, site: &Site, up: &Up, names: &[String]) -> Result
         let text = Query::Text(Text::literal(name, Field::ContentOrPath));
         // Zoekt is asked about the same builds on both sides.
         let needs = Needs::of(&text);
-        let builds = || sketches.iter().filter(|(_, sketch)| sketch.may_meet(&needs)).map(|(id, _)| *id).collect();
+        let builds = || {
+            sketches
+                .iter()
+                .filter(|(_, shards)| shards.iter().any(|it| it.may_meet(&needs)))
+                .map(|(id, _)| *id)
+                .collect()
+        };
         let query = Query::And(vec![Query::RepoIds(builds()), Query::Branches(vec![("HEAD".into(), builds())]), text]);
         let (mut whole, mut direct) = (Calls::default(), Calls::default());
         for _ in 0..ROUNDS {
