@@ -63,7 +63,9 @@ tool_chromium() {
 }
 tool_minilm() {
   pip_install onnxruntime==1.32.0 tokenizers==1.0.1 numpy==2.6.0 huggingface_hub==2.10.0
-  "$PREFIX/bin/hf" download Xenova/all-MiniLM-L6-v2 tokenizer.json onnx/model_quantized.onnx --local-dir "$PREFIX/model" >&2
+  # The client crashes on a timeout of more than 24 days, which some machines set to mean none.
+  HF_HUB_ETAG_TIMEOUT=600 "$PREFIX/bin/hf" download Xenova/all-MiniLM-L6-v2 tokenizer.json onnx/model_quantized.onnx \
+    --local-dir "$PREFIX/model" >&2
   echo "afdb6f1a0e45b715d0bb9b11772f032c399babd23bfc31fed1c170afc848bdb1  $PREFIX/model/onnx/model_quantized.onnx" |
     sha256sum --check --quiet
   ln -sf "$PREFIX/bin/python" "$BIN/minilm-python"
