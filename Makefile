@@ -20,6 +20,8 @@ lint:
 	cargo clippy --locked --workspace --all-targets -- --deny warnings
 	cargo fmt --manifest-path fuzz/Cargo.toml --check
 	cargo clippy --manifest-path fuzz/Cargo.toml --locked -- --deny warnings
+	cargo-machete $$(git ls-files "*/Cargo.toml" | cut -d/ -f1 | grep -vx fuzz)
+	cargo-deny --locked check licenses bans sources
 	git ls-files -z '*.sh' .ci/run | xargs -0 shellcheck
 	unformatted=$$(git ls-files -z '*/main.go' | xargs -0 gofmt -l) && test -z "$$unformatted" || { echo "run gofmt -w $$unformatted"; false; }
 	git ls-files '*go.mod' | while read -r module; do CGO_ENABLED=0 go vet -C "$${module%/*}" . || exit; done

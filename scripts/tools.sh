@@ -25,6 +25,7 @@ tool_zoekt_socket() {
 tool_zoekt_peers() { go_install github.com/sourcegraph/zoekt/cmd/zoekt-{git-index,mirror-gitea}"@$ZOEKT"; }
 tool_ctags() { conda universal-ctags=6.2.20260322.0 && ln -sf "$PREFIX/bin/ctags" "$BIN/universal-ctags"; }
 tool_shellcheck() { conda shellcheck=0.11.0 && link shellcheck; }
+tool_cargo_checks() { conda cargo-deny=0.19.0 cargo-machete=0.9.1 && link cargo-deny cargo-machete; }
 tool_ripgrep() { conda ripgrep=15.2.0 && link rg; }
 tool_gitea() { conda gitea=1.25.5 && link gitea; }
 tool_kubernetes() { conda kubernetes-client=1.34.3 kubernetes-helm=4.2.0 jq=1.8.2 && link kubectl helm jq; }
