@@ -511,6 +511,15 @@ spec:
                       type: object
                     type: array
                 type: object
+              partitions:
+                default: 1
+                description: |-
+                  Into how many parts the repositories are divided, each with its own volume, search pod and syncs. It can be
+                  raised or lowered while the index serves.
+                type: integer
+                x-kubernetes-validations:
+                - message: must be from 1 to 32
+                  rule: self >= 1 && self <= 32
               pods:
                 description: "Settings of search pods and sync pods alike: they share a volume, and so a node."
                 nullable: true
@@ -971,6 +980,15 @@ spec:
                       type: object
                     type: array
                 type: object
+              replicas:
+                default: 1
+                description: >-
+                  How many copies of each partition there are. Each mirrors and indexes by
+                  itself, on its own volume.
+                type: integer
+                x-kubernetes-validations:
+                - message: must be from 1 to 5
+                  rule: self >= 1 && self <= 5
               resources:
                 description: CPU and memory of each container. What is left out keeps its default.
                 nullable: true
@@ -1796,7 +1814,9 @@ spec:
                 default:
                   retain: true
                   size: 20Gi
-                description: The volume that holds mirrors and indexes.
+                description: >-
+                  The volume that holds mirrors and indexes. Every replica of every partition has
+                  one.
                 properties:
                   className:
                     description: >-
@@ -1808,8 +1828,8 @@ spec:
                   retain:
                     default: true
                     description: >-
-                      Keep the claim when the CodeIndex is deleted, for a new one of the same name to
-                      adopt.
+                      Keep a claim when the CodeIndex is deleted or scaled down, for a later cell of
+                      the same name to adopt.
                     type: boolean
                   size:
                     default: 20Gi
@@ -1839,16 +1859,27 @@ spec:
             nullable: true
             properties:
               cells:
-                description: What the operator remembers of each volume's syncs.
+                description: What the operator knows of each cell.
                 items:
                   properties:
                     claimUid:
                       description: The claim that `history` is about.
                       type: string
+                    downSince:
+                      description: Since when it has had no ready search pod, if it has a replica.
+                      format: date-time
+                      nullable: true
+                      type: string
                     history:
                       description: What the next sync is scheduled from.
                       type: object
                       x-kubernetes-preserve-unknown-fields: true
+                    joined:
+                      description: >-
+                        The generation of the spec that added it, or 0 if it has been there from the
+                        start.
+                      format: int64
+                      type: integer
                     lastRun:
                       description: The last Job that ended.
                       nullable: true
@@ -1873,6 +1904,32 @@ spec:
                     name:
                       description: The name of the cell's claim and Deployment.
                       type: string
+                    repositories:
+                      description: Those of its partition.
+                      nullable: true
+                      properties:
+                        empty:
+                          description: Listed, with no commits.
+                          format: int64
+                          type: integer
+                        failing:
+                          format: int64
+                          type: integer
+                        hidden:
+                          description: On the volume, and shown to nobody.
+                          format: int64
+                          type: integer
+                        pending:
+                          description: Listed, and waiting for a first index.
+                          format: int64
+                          type: integer
+                        searchable:
+                          format: int64
+                          type: integer
+                      type: object
+                    state:
+                      description: "`Serving`, `Down`, `CatchingUp` with another replica, `Filling` as a new partition, or `Leaving`."
+                      type: string
                   required:
                   - claimUid
                   - history
@@ -1880,7 +1937,9 @@ spec:
                   type: object
                 type: array
               conditions:
-                description: "`Ready` means searchable under this generation of the spec; `Synced` tells how the last sync went."
+                description: |-
+                  `Ready` means searchable under this generation of the spec; `Synced` tells how the last sync went; `Scaled`
+                  means that every cell of the spec serves, and no other is left.
                 items:
                   description: >-
                     Condition contains details for one aspect of the current state of this API
@@ -1988,10 +2047,46 @@ spec:
                 description: "How search by meaning stands: `Disabled`, `Building`, `Embedding`, `ModelUnavailable`, `Failing` or `Ready`."
                 nullable: true
                 type: string
+              switchedTime:
+                description: When `topology.serving` last changed, while the number before it is still held.
+                format: date-time
+                nullable: true
+                type: string
               sync:
                 description: What syncing is doing now.
                 nullable: true
                 type: string
+              topology:
+                description: The cells that there are now. Each search pod follows this.
+                nullable: true
+                properties:
+                  catchingUp:
+                    description: New replicas, which are asked only if no other answers.
+                    items:
+                      type: string
+                    type: array
+                  held:
+                    description: >-
+                      Every number of partitions in force, `serving` among them. A cell holds what it
+                      owns under any of them.
+                    items:
+                      format: int64
+                      type: integer
+                    type: array
+                  replicas:
+                    format: int64
+                    type: integer
+                  serving:
+                    description: >-
+                      The number of partitions by which calls are answered. It gives each repository
+                      one owner.
+                    format: int64
+                    type: integer
+                required:
+                - held
+                - replicas
+                - serving
+                type: object
               warnings:
                 description: The first few things that work but are probably not meant.
                 items:

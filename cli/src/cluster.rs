@@ -3,7 +3,7 @@
 use std::{net::SocketAddr, path::PathBuf, sync::Arc};
 
 use anyhow::{Context, Result};
-use codeindex_crds::Report;
+use codeindex_crds::{Place, Report};
 use codeindex_mcp_server::{ClusterKeys, Wiring, status::StatusListener};
 use codeindex_operator::{Options, cell::Cluster};
 use codeindex_volume::Volume;
@@ -35,9 +35,9 @@ pub struct ServeFlags {
     index: String,
     #[arg(long, env = "CODEINDEX_NAMESPACE")]
     namespace: String,
-    /// The ConfigMap to report to.
-    #[arg(long, value_name = "CONFIGMAP")]
-    report: String,
+    /// Which cell of it this is. It reports to the ConfigMap of the cell's name.
+    #[arg(long, env = "CODEINDEX_CELL", value_name = "PARTITION-REPLICA")]
+    cell: Place,
     /// The name of this pod, which is its key in that ConfigMap.
     #[arg(long, env = "CODEINDEX_POD")]
     pod: String,
@@ -70,13 +70,14 @@ pub async fn operator(flags: OperatorFlags) -> Result<()> {
 pub async fn serve(flags: ServeFlags) -> Result<()> {
     let shutdown = signals::shutdown()?;
     let cluster = Cluster::connect(&flags.namespace).await?;
-    let Some(manifest) = shutdown.run_until_cancelled(cluster.follow(&flags.index, flags.secrets)).await else {
+    let Some(manifest) = shutdown.run_until_cancelled(cluster.follow(&flags.index, flags.cell, flags.secrets)).await
+    else {
         return Ok(());
     };
     let listener =
         TcpListener::bind(flags.listen).await.with_context(|| format!("cannot listen on {}", flags.listen))?;
     let (report, reports) = watch::channel(Report::default());
-    tokio::spawn(cluster.clone().publish(flags.report, flags.pod, reports));
+    tokio::spawn(cluster.clone().publish(flags.cell.name(&flags.index), flags.pod, reports));
     let (volume, cluster_keys) = (Volume::at(flags.data), Some(token_keys(cluster)));
     let manifest = manifest?;
     let first = manifest.borrow().clone();
@@ -89,7 +90,7 @@ pub async fn serve(flags: ServeFlags) -> Result<()> {
         owner: None,
         report,
         cluster_keys,
-        metrics: flags.metrics.for_server(&first.index).await?,
+        metrics: flags.metrics.for_server(&first).await?,
         status_page: Some(StatusListener::open(status::POD_PORT).await.context("cannot serve the status page")?),
         shutdown,
     };

@@ -3,7 +3,7 @@
 use std::{net::SocketAddr, path::PathBuf, process::ExitCode, sync::Arc};
 
 use anyhow::{Context, Result, bail, ensure};
-use codeindex_crds::Manifest;
+use codeindex_crds::{Manifest, Place};
 use codeindex_operator::cell::Cluster;
 use codeindex_volume::Volume;
 
@@ -25,6 +25,8 @@ pub struct Flags {
     index: Option<String>,
     #[arg(long, env = "CODEINDEX_NAMESPACE", hide = true)]
     namespace: Option<String>,
+    #[arg(long, env = "CODEINDEX_CELL", default_value_t, hide = true)]
+    cell: Place,
     #[arg(long, env = "CODEINDEX_SECRETS", hide = true)]
     secrets: Option<PathBuf>,
     #[arg(long, env = "CODEINDEX_ZOEKT", hide = true)]
@@ -35,7 +37,7 @@ pub async fn run(flags: Flags) -> Result<ExitCode> {
     let manifest = match (&flags.index, &flags.namespace, flags.secrets) {
         _ if !flags.files.is_empty() => Arc::new(Manifest::load(&flags.files)?),
         (Some(index), Some(namespace), Some(secrets)) => {
-            Cluster::connect(namespace).await?.follow(index, secrets).await?.borrow().clone()
+            Cluster::connect(namespace).await?.follow(index, flags.cell, secrets).await?.borrow().clone()
         }
         _ => bail!("give the manifest with -f, or run this in the search pod with kubectl exec"),
     };

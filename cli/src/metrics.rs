@@ -8,7 +8,7 @@ use axum::{
     http::{StatusCode, header},
     routing::get,
 };
-use codeindex_crds::CodeIndex;
+use codeindex_crds::Manifest;
 use prometheus::{IntGauge, Opts, Registry, TEXT_FORMAT, TextEncoder};
 use tokio::{net::TcpListener, task::spawn_blocking};
 
@@ -25,10 +25,12 @@ impl Flags {
         self.start("operator", None).await
     }
 
-    pub async fn for_server(&self, index: &CodeIndex) -> Result<Registry> {
+    pub async fn for_server(&self, Manifest { index, cell, .. }: &Manifest) -> Result<Registry> {
         let names = [("namespace", &index.metadata.namespace), ("index", &index.metadata.name)];
         let labels = names.into_iter().filter_map(|(label, name)| Some((label.to_owned(), name.clone()?)));
-        self.start("server", Some(labels.collect())).await
+        let place = [("partition", cell.place.partition), ("replica", cell.place.replica)];
+        let place = place.map(|(label, number)| (label.to_owned(), number.to_string()));
+        self.start("server", Some(labels.chain(place).collect())).await
     }
 
     /// Whatever is registered later is served until the process ends.

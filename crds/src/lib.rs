@@ -2,8 +2,10 @@
 //!
 //! A [`Manifest`] is a [`CodeIndex`] with its [`Secrets`], from the API or from files. The CRD's CEL rules refuse
 //! what they can tell; [`CodeIndex::problems`] finds the rest. A server describes what it serves in a [`Report`],
-//! and [`next_sync`] decides when to run again, for the operator and for `codeindex up` alike.
+//! and [`next_sync`] decides when to run again, for the operator and for `codeindex up` alike. A [`Topology`] cuts
+//! a large index into cells, and each process knows its own as a [`Cell`].
 
+mod cell;
 mod manifest;
 mod problems;
 mod reference;
@@ -14,7 +16,9 @@ mod secrets;
 mod selection;
 mod spec;
 mod status;
+mod topology;
 
+pub use cell::Cell;
 pub use manifest::{Manifest, ManifestError};
 pub use problems::Problem;
 pub use reference::reference_markdown;
@@ -25,6 +29,7 @@ pub use secrets::{SecretError, Secrets};
 pub use selection::{LeftOut, RepoFacts, Selection, glob};
 pub use spec::*;
 pub use status::{CellStatus, CodeIndexStatus, LastRun};
+pub use topology::{Place, RepoKey, RepoKeys, Topology};
 
 /// Any new value of this annotation starts one pass.
 pub const REQUESTED_AT: &str = "codeindex.dev/requestedAt";

@@ -11,7 +11,7 @@ use kube::Resource;
 use serde::Deserialize;
 use serde_json::Value;
 
-use crate::{CodeIndex, CodeIndexSpec, Problem, Secrets, schema};
+use crate::{Cell, CodeIndex, CodeIndexSpec, Problem, Secrets, schema};
 
 /// Twice what the API server stores.
 const MAX_FILE_BYTES: u64 = 3 << 20;
@@ -21,6 +21,8 @@ const MAX_FILE_BYTES: u64 = 3 << 20;
 pub struct Manifest {
     pub index: CodeIndex,
     pub secrets: Secrets,
+    /// Which part of the index this process is for.
+    pub cell: Cell,
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -54,6 +56,7 @@ impl Manifest {
     /// Refuses what the API server would refuse. Objects of other kinds are passed over.
     pub fn load(paths: &[PathBuf]) -> Result<Self, ManifestError> {
         let (mut indexes, mut secrets) = (Vec::new(), Vec::new());
+        let mut cell = Cell::default();
         for path in paths {
             let parse_error = |message| ManifestError::Parse { path: path.clone(), message };
             let mut objects = documents(&read(path)?).map_err(parse_error)?;
@@ -62,6 +65,9 @@ impl Manifest {
                 match object["kind"].as_str() {
                     Some("CodeIndex") => indexes.push(code_index(object).map_err(parse_error)?),
                     Some("Secret") => secrets.push(secret(object).map_err(parse_error)?),
+                    Some(Cell::KIND) if object["apiVersion"] == *CodeIndex::api_version(&()) => {
+                        cell = own_cell(object).map_err(parse_error)?;
+                    }
                     Some("List") => objects.extend(object["items"].as_array().into_iter().flatten().cloned()),
                     Some(_) => {}
                     None => return Err(parse_error("a document has no kind".to_owned())),
@@ -76,7 +82,7 @@ impl Manifest {
         let values = secrets.iter().flat_map(|(name, keys)| {
             keys.iter().map(move |(key, value)| (name.as_str(), key.as_str(), value.as_str()))
         });
-        Ok(Self { index, secrets: Secrets::inline(values) })
+        Ok(Self { index, secrets: Secrets::inline(values), cell })
     }
 }
 
@@ -115,6 +121,12 @@ fn code_index(mut object: Value) -> Result<CodeIndex, String> {
     let metadata: kube::api::ObjectMeta = strictly("metadata", object["metadata"].take())?;
     metadata.name.as_ref().ok_or("metadata.name: is required")?;
     Ok(CodeIndex { metadata, spec, status: None })
+}
+
+fn own_cell(mut object: Value) -> Result<Cell, String> {
+    object.as_object_mut().into_iter().for_each(|fields| fields.retain(|key, _| key != "apiVersion" && key != "kind"));
+    let cell: Cell = strictly(Cell::KIND, object)?;
+    cell.check().map(|()| cell).map_err(|problem| problem.to_string())
 }
 
 /// Decodes a part of the resource, naming the field that is wrong or unknown.
@@ -213,6 +225,8 @@ data: {token: YWJjCg==}
         for (from, to, expected) in [
             ("  access:", "      exlude: [x]\n  access:", r#"unknown field "spec.sources[0].exlude""#),
             ("  access:", "  interval: 5d\n  access:", "spec.interval: must be a positive duration"),
+            ("  access:", "  partitions: 33\n  access:", "spec.partitions: must be from 1 to 32"),
+            ("  access:", "  replicas: 0\n  access:", "spec.replicas: must be from 1 to 5"),
             ("  access: {}\n", "", "spec: missing field `access`"),
             ("name: acme", "name: Acme", "metadata.name must be at most 40"),
             ("https://git.example", "git.example", "spec.sources[0].gitea.url: must be an http"),
@@ -222,6 +236,20 @@ data: {token: YWJjCg==}
             let error = load(CLEAN.replace(from, to)).unwrap_err();
             assert!(error.contains(expected), "{error}");
         }
+    }
+
+    #[test]
+    fn only_a_cell_document_makes_a_process_one_cell_of_several() {
+        let scaled = CLEAN.replace("  access:", "  partitions: 3\n  access:");
+        assert_eq!(load(&scaled).unwrap().cell, Cell::default());
+        let with_cell = |held| {
+            let topology = format!("{{serving: 3, held: {held}, replicas: 1}}");
+            load(format!(
+                "{scaled}---\n{{apiVersion: codeindex.dev/v1alpha1, kind: Cell, place: 2-0, topology: {topology}}}"
+            ))
+        };
+        assert!(with_cell("[3]").unwrap().cell.can_answer(3));
+        assert!(with_cell("[2]").unwrap_err().contains("held must include serving"));
     }
 
     #[test]

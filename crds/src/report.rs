@@ -1,10 +1,12 @@
 //! What a server tells the operator. It is state, never an event, so a report that is missed loses nothing.
 
+use std::collections::BTreeSet;
+
 use jiff::Timestamp;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::{CodeIndexSpec, Problem};
+use crate::{CodeIndexSpec, Problem, RepoKeys, Topology};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", default)]
@@ -17,7 +19,13 @@ pub struct Report {
     pub pass: Option<PassReport>,
     /// The pass under way.
     pub progress: Option<ProgressReport>,
+    /// The topology that the server applies.
+    pub topology: Topology,
+    /// Those of its partition under `topology.serving`, so that the partitions' counts add up.
     pub repositories: Counts,
+    /// Every repository that it could answer for, while `topology` is not settled.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub holdings: Option<RepoKeys>,
     /// How search by meaning stands.
     pub semantic: Option<String>,
     pub last_indexed_at: Option<Timestamp>,
@@ -25,9 +33,13 @@ pub struct Report {
     pub problems: Vec<Problem>,
     /// What works but is probably not meant, such as a grant that matches nothing.
     pub warnings: Vec<Problem>,
+    /// Grants and owners that match nothing in this cell. They are worth a warning if that is so in every partition.
+    pub unmatched: Vec<Problem>,
     /// Sources, then repositories, whose last sync failed.
     pub failures: Vec<Problem>,
     pub inbox: InboxReport,
+    /// Why syncs have too little room on the volume.
+    pub storage_low: Option<String>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -35,6 +47,9 @@ pub struct Report {
 pub struct PassReport {
     /// [`CodeIndexSpec::sync_fingerprint`] of the spec that it ran for.
     pub fingerprint: String,
+    /// The numbers of partitions under which it took all that the cell owns.
+    #[serde(default)]
+    pub held: BTreeSet<u32>,
     pub finished_at: Timestamp,
     /// Age in seconds of the oldest ref check when it finished, if the request budget left some repositories out.
     pub lag_seconds: Option<u64>,
@@ -65,6 +80,18 @@ pub struct Counts {
     pub hidden: u32,
 }
 
+impl std::iter::Sum for Counts {
+    fn sum<I: Iterator<Item = Self>>(parts: I) -> Self {
+        parts.fold(Self::default(), |sum, part| Self {
+            searchable: sum.searchable + part.searchable,
+            empty: sum.empty + part.empty,
+            pending: sum.pending + part.pending,
+            failing: sum.failing + part.failing,
+            hidden: sum.hidden + part.hidden,
+        })
+    }
+}
+
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct InboxReport {
@@ -75,6 +102,10 @@ pub struct InboxReport {
 impl Report {
     /// The most entries in each list, which keeps a report and a status small however much fails.
     pub const MAX_LISTED: usize = 10;
+    /// More of `unmatched`, since most of them match in another partition.
+    pub const MAX_UNMATCHED: usize = 100;
+    /// The most `holdings`: the reports of two pods must fit in one ConfigMap.
+    pub const MAX_HOLDINGS: usize = 60_000;
 
     /// Whether a pass has run to its end for the sources and file rules of `spec`.
     pub fn covers(&self, spec: &CodeIndexSpec) -> bool {

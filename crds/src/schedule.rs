@@ -1,12 +1,12 @@
 //! When to sync. The operator and `codeindex up` both follow [`next_sync`].
 
-use std::time::Duration;
+use std::{collections::BTreeSet, time::Duration};
 
 use jiff::Timestamp;
 use kube::ResourceExt;
 use serde::{Deserialize, Serialize};
 
-use crate::{CodeIndex, REBUILD_AT, REQUESTED_AT};
+use crate::{Cell, CodeIndex, REBUILD_AT, REQUESTED_AT};
 
 const FIRST_RETRY: Duration = Duration::from_secs(10);
 /// A report can trail the run that emptied the inbox by about this long.
@@ -19,14 +19,18 @@ pub struct Demand {
     pub generation: i64,
     pub requested_at: Option<String>,
     pub rebuild_at: Option<String>,
+    /// The numbers of partitions in force.
+    #[serde(default)]
+    pub held: BTreeSet<u32>,
 }
 
 impl Demand {
-    pub fn of(index: &CodeIndex) -> Self {
+    pub fn of(index: &CodeIndex, cell: &Cell) -> Self {
         Self {
             generation: index.metadata.generation.unwrap_or_default(),
             requested_at: index.annotations().get(REQUESTED_AT).cloned(),
             rebuild_at: index.annotations().get(REBUILD_AT).cloned(),
+            held: cell.topology.held.clone(),
         }
     }
 
@@ -34,6 +38,7 @@ impl Demand {
     fn is_met_by(&self, earlier: &Self) -> bool {
         let met = |wanted: &Option<String>, had| wanted.is_none() || wanted == had;
         self.generation == earlier.generation
+            && self.held == earlier.held
             && met(&self.requested_at, &earlier.requested_at)
             && met(&self.rebuild_at, &earlier.rebuild_at)
     }
@@ -120,12 +125,13 @@ pub enum Next {
 /// `running` is what the current run, if there is one, was started for.
 pub fn next_sync(
     index: &CodeIndex,
+    cell: &Cell,
     running: Option<&Demand>,
     history: &History,
     pushes_waiting: bool,
     now: Timestamp,
 ) -> Next {
-    let demand = Demand::of(index);
+    let demand = Demand::of(index, cell);
     match running {
         Some(running) if running.generation != demand.generation => return Next::Stop,
         Some(_) => return Next::Wait,
@@ -169,7 +175,7 @@ mod tests {
 
     fn after(runs: &[(Run, RunEnd)]) -> History {
         let mut history = History::default();
-        runs.iter().for_each(|(run, end)| history.record(*run, Demand::of(&index()), *end, at(100)));
+        runs.iter().for_each(|(run, end)| history.record(*run, Demand::of(&index(), &Cell::default()), *end, at(100)));
         history
     }
 
@@ -189,7 +195,11 @@ mod tests {
             (vec![(Pass, Clean), (Pushes, Crashed)], true, Next::WaitUntil(at(110))),
         ];
         for (runs, pushes, expected) in cases {
-            assert_eq!(next_sync(&index(), None, &after(&runs), pushes, at(105)), expected, "{runs:?}");
+            assert_eq!(
+                next_sync(&index(), &Cell::default(), None, &after(&runs), pushes, at(105)),
+                expected,
+                "{runs:?}"
+            );
         }
     }
 
@@ -199,14 +209,14 @@ mod tests {
         let (mut edited, mut annotated) = (index(), index());
         edited.metadata.generation = Some(2);
         annotated.annotations_mut().insert(REQUESTED_AT.into(), "now".into());
-        let old = Demand::of(&index());
+        let old = Demand::of(&index(), &Cell::default());
 
-        assert_eq!(next_sync(&edited, Some(&old), &history, false, at(101)), Next::Stop);
-        assert_eq!(next_sync(&annotated, Some(&old), &history, false, at(101)), Next::Wait);
+        assert_eq!(next_sync(&edited, &Cell::default(), Some(&old), &history, false, at(101)), Next::Stop);
+        assert_eq!(next_sync(&annotated, &Cell::default(), Some(&old), &history, false, at(101)), Next::Wait);
         for mut index in [edited, annotated] {
-            assert_eq!(next_sync(&index, None, &history, false, at(101)), Next::Start(Run::Pass));
+            assert_eq!(next_sync(&index, &Cell::default(), None, &history, false, at(101)), Next::Start(Run::Pass));
             index.spec.suspend = true;
-            assert_eq!(next_sync(&index, None, &history, true, at(101)), Next::Wait);
+            assert_eq!(next_sync(&index, &Cell::default(), None, &history, true, at(101)), Next::Wait);
         }
     }
 }

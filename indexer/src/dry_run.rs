@@ -29,7 +29,7 @@ pub enum PreviewError {
 
 /// Every repository that the source at `position` in the spec lists, by name.
 pub async fn preview_source(manifest: &Manifest, position: usize) -> Result<Vec<Verdict>, ConnectError> {
-    let source = Connected::new(&manifest.index, position, &manifest.secrets)?;
+    let source = Connected::new(manifest, position)?;
     let mut repos = source.host.list().await?;
     repos.sort_by(|a, b| a.path.cmp(&b.path));
     let verdicts = repos.iter().map(|repo| Verdict {

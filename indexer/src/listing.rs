@@ -5,13 +5,15 @@ use std::{
     sync::Arc,
 };
 
-use codeindex_crds::{CodeIndex, LeftOut, REBUILD_AT, Selection};
+use codeindex_crds::{Cell, LeftOut, Manifest, REBUILD_AT, RepoKey, Selection};
 use codeindex_hosts::Listed;
 use codeindex_volume::{Catalog, Facts, Hidden, HiddenBecause, LeftOutRepo, Repo, RepoNumber};
 use jiff::Timestamp;
 
 /// Brings the catalog in line with the spec, as far as no host need be asked.
-pub fn adopt_spec(catalog: &mut Catalog, index: &CodeIndex, full: bool, now: Timestamp) {
+pub fn adopt_spec(catalog: &mut Catalog, manifest: &Manifest, full: bool, now: Timestamp) {
+    let Manifest { index, cell, .. } = manifest;
+    follow_topology(catalog, cell, now);
     let adopted = catalog.owner != index.metadata.uid;
     if adopted {
         catalog.owner = index.metadata.uid.clone();
@@ -40,6 +42,20 @@ pub fn adopt_spec(catalog: &mut Catalog, index: &CodeIndex, full: bool, now: Tim
     }
 }
 
+/// Forgets what other cells have taken over, and hides what a cell that comes back may have missed pushes to.
+fn follow_topology(catalog: &mut Catalog, cell: &Cell, now: Timestamp) {
+    catalog.repos.retain(|_, repo| cell.holds(RepoKey::of(&repo.source, &repo.origin, &repo.host_id)));
+    if let Some(pass) = &mut catalog.pass {
+        pass.held.retain(|partitions| cell.topology.held.contains(partitions));
+    }
+    if std::mem::replace(&mut catalog.joined, cell.joined) != cell.joined {
+        catalog.pass = None;
+        catalog.sources.values_mut().for_each(|state| state.listed_at = None);
+        let shown = catalog.repos.values_mut().filter(|repo| repo.hidden.is_none());
+        shown.for_each(|repo| hide(Arc::make_mut(repo), HiddenBecause::Outdated, now));
+    }
+}
+
 /// Keeps the time that it was first hidden, from which its deletion is counted.
 pub fn hide(repo: &mut Repo, because: HiddenBecause, now: Timestamp) {
     repo.hidden = Some(Hidden { since: repo.hidden.map_or(now, |hidden| hidden.since), because });
@@ -59,6 +75,7 @@ pub struct Listing<'a> {
     pub source: &'a str,
     pub origin: &'a str,
     pub selection: &'a Selection,
+    pub cell: &'a Cell,
     /// Whether being listed shows that the account can read a repository.
     pub confirms: bool,
     pub began_at: Timestamp,
@@ -75,13 +92,14 @@ pub struct Selected {
 }
 
 pub fn apply(catalog: &mut Catalog, listing: Listing<'_>, mut take_number: impl FnMut() -> u32) -> Vec<Selected> {
-    let Listing { source, origin, selection, confirms, began_at, repos } = listing;
+    let Listing { source, origin, selection, cell, confirms, began_at, repos } = listing;
     let ours = catalog.repos.values().filter(|repo| repo.source == source && repo.origin == origin);
     let mut unseen: HashMap<_, _> = ours.map(|repo| (repo.host_id.clone(), repo.number)).collect();
     let (mut selected, mut left_out) = (Vec::new(), BTreeMap::new());
     let left_out_before = catalog.sources.get(source).map(|state| state.left_out.clone()).unwrap_or_default();
 
-    for mut listed in without_repeats(repos) {
+    let is_held = |listed: &Listed| cell.holds(RepoKey::of(source, origin, &listed.id));
+    for mut listed in without_repeats(repos).into_iter().filter(is_held) {
         let measured_size = left_out_before.get(&listed.id).and_then(|repo| repo.measured_size);
         let size_told = listed.facts.size;
         listed.facts.size = size_told.or(measured_size);
@@ -94,8 +112,7 @@ pub fn apply(catalog: &mut Catalog, listing: Listing<'_>, mut take_number: impl 
             let (source, origin, host_id) = (source.to_owned(), origin.to_owned(), listed.id.clone());
             Arc::new(Repo { number, source, origin, host_id, ..Repo::default() })
         }));
-        // One whose fetch was denied stays hidden until a fetch succeeds.
-        let returned = repo.hidden.take_if(|hidden| hidden.because != HiddenBecause::Denied).is_some();
+        let returned = repo.hidden.take_if(|hidden| !hidden.because.awaits_fetch()).is_some();
         let appeared = returned || repo.path != listed.path;
         if confirms {
             repo.confirmed_at = repo.confirmed_at.max(Some(began_at));
@@ -139,17 +156,22 @@ fn facts(listed: &Listed) -> Facts {
 
 #[cfg(test)]
 mod tests {
-    use codeindex_crds::Source;
+    use codeindex_crds::{Place, Source, Topology};
 
     use super::*;
 
     fn list(catalog: &mut Catalog, second: i64, repos: &[(&str, &str)]) -> Vec<Selected> {
+        list_in(&Cell::default(), catalog, second, repos)
+    }
+
+    fn list_in(cell: &Cell, catalog: &mut Catalog, second: i64, repos: &[(&str, &str)]) -> Vec<Selected> {
         let selection = Selection::new(&Source { exclude: vec!["sandbox".into()], ..Source::default() }).unwrap();
         let listed = |(id, path): &(&str, &str)| Listed { id: (*id).into(), path: (*path).into(), ..Listed::default() };
         let listing = Listing {
             source: "git",
             origin: "https://host",
             selection: &selection,
+            cell,
             confirms: true,
             began_at: Timestamp::from_second(second).unwrap(),
             repos: repos.iter().map(listed).collect(),
@@ -196,6 +218,36 @@ mod tests {
         hide(repo, HiddenBecause::Denied, Timestamp::UNIX_EPOCH);
         list(&mut catalog, 2, &[("1", "a")]);
         assert_eq!(state(&catalog), [("a", Some(HiddenBecause::Denied))]);
+    }
+
+    #[test]
+    fn a_cell_keeps_what_it_owns_under_any_number_in_force_and_then_forgets_the_rest() {
+        let ids: Vec<_> = (0..30).map(|id| id.to_string()).collect();
+        let repos: Vec<_> = ids.iter().map(|id| (id.as_str(), id.as_str())).collect();
+        let cell = |partition, held: &[u32]| Cell {
+            place: Place { partition, replica: 0 },
+            topology: Topology { held: held.iter().copied().collect(), ..Topology::new(3, 1) },
+            ..Cell::default()
+        };
+        let mut kept = Vec::new();
+        for partition in 0..3 {
+            let mut catalog = Catalog::default();
+            list_in(&cell(partition, &[1, 3]), &mut catalog, 1, &repos);
+            assert_eq!(catalog.repos.len() == 30, partition == 0);
+            follow_topology(&mut catalog, &cell(partition, &[3]), Timestamp::UNIX_EPOCH);
+            kept.extend(catalog.repos.values().map(|repo| repo.host_id.parse::<u32>().unwrap()));
+        }
+        kept.sort();
+        assert_eq!(kept, Vec::from_iter(0..30));
+    }
+
+    #[test]
+    fn being_listed_does_not_show_what_a_returning_cell_had() {
+        let mut catalog = Catalog::default();
+        list(&mut catalog, 1, &[("1", "a")]);
+        follow_topology(&mut catalog, &Cell { joined: 4, ..Cell::default() }, Timestamp::UNIX_EPOCH);
+        assert_eq!(list(&mut catalog, 2, &[("1", "a")]).len(), 1);
+        assert_eq!(state(&catalog), [("a", Some(HiddenBecause::Outdated))]);
     }
 
     #[test]

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use codeindex_crds::{CodeIndex, Problem, Secrets, Selection, Source};
+use codeindex_crds::{Cell, Manifest, Problem, RepoKey, Selection, Source};
 use codeindex_hosts::{Host, Listed};
 use codeindex_volume::Repo;
 
@@ -13,6 +13,7 @@ pub struct Connected {
     pub origin: String,
     pub selection: Selection,
     pub host: Host,
+    pub cell: Cell,
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -25,13 +26,24 @@ pub enum ConnectError {
 
 impl Connected {
     /// `position` is the source's place in the spec. No request is made.
-    pub fn new(index: &CodeIndex, position: usize, secrets: &Secrets) -> Result<Self, ConnectError> {
+    pub fn new(manifest: &Manifest, position: usize) -> Result<Self, ConnectError> {
+        let Manifest { index, secrets, cell } = manifest;
         let spec = index.spec.sources[position].clone();
         let locate = |problem: Problem| problem.within(&format!("spec.sources[{position}]"));
         spec.check(&index.spec.access).map_err(locate)?;
         let selection = Selection::new(&spec).map_err(locate)?;
         let host = Host::connect(&spec, secrets)?;
-        Ok(Self { origin: spec.origin().unwrap_or_default(), spec, selection, host })
+        Ok(Self { origin: spec.origin().unwrap_or_default(), spec, selection, host, cell: cell.clone() })
+    }
+
+    /// Whether the repository is this cell's to mirror.
+    pub fn holds(&self, host_id: &str) -> bool {
+        self.cell.holds(RepoKey::of(&self.spec.name, &self.origin, host_id))
+    }
+
+    /// This cell's share of the source's budget. `None` is unlimited.
+    pub fn requests_per_hour(&self) -> Option<u32> {
+        self.host.budget().per_hour.map(|of_all| self.cell.share_of(of_all))
     }
 
     /// `known` is what the catalog serves of this source.

@@ -81,7 +81,7 @@ pub async fn explain(
     let catalog = Catalog::load(volume)?.unwrap_or_default();
     let mut gates = Gates::default();
     gates.follow(manifest);
-    let admission = Admission::new(&manifest.index, &gates);
+    let admission = Admission::new(manifest, &gates);
     let loaded = match zoekt {
         Some(address) => Searcher::builds_loaded_at(address).await.unwrap_or_default(),
         None => on_disk(volume, &catalog),
@@ -176,7 +176,7 @@ impl Trace<'_> {
         let stage = match &withheld {
             Withheld::Broken(problem) if problem.field.contains(".permissions") => Stage::Host,
             Withheld::Broken(_) | Withheld::Filtered(_) | Withheld::Hidden(HiddenBecause::Deselected) => Stage::Filter,
-            Withheld::Hidden(HiddenBecause::Denied) => Stage::Fetch,
+            Withheld::Hidden(HiddenBecause::Denied | HiddenBecause::Outdated) => Stage::Fetch,
             _ => Stage::Listing,
         };
         (stage, withheld.to_string())

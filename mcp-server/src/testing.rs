@@ -13,7 +13,11 @@ pub fn manifest(mut spec: Value) -> Manifest {
     for (field, default) in [("sources", json!(sources)), ("access", json!({}))] {
         spec.as_object_mut().unwrap().entry(field).or_insert(default);
     }
-    Manifest { index: CodeIndex::new("acme", serde_json::from_value(spec).unwrap()), secrets: Secrets::inline([]) }
+    Manifest {
+        index: CodeIndex::new("acme", serde_json::from_value(spec).unwrap()),
+        secrets: Secrets::inline([]),
+        cell: Default::default(),
+    }
 }
 
 /// Confirmed just now. Its one topic is the last part of its name.

@@ -3,7 +3,7 @@
 
 use std::{path::PathBuf, pin::pin, sync::Arc, time::Duration};
 
-use codeindex_crds::{CodeIndex, Manifest, Report, Secrets};
+use codeindex_crds::{Cell, CodeIndex, Manifest, Place, Report, Secrets};
 use futures::{Stream, StreamExt};
 use kube::{
     Api, Client, ResourceExt,
@@ -29,6 +29,8 @@ const WATCH_SECONDS: u32 = 30;
 /// The least time between two reports, and between two that differ only in their numbers.
 const URGENT_PAUSE: Duration = Duration::from_millis(50);
 const ROUTINE_PAUSE: Duration = Duration::from_secs(1);
+/// A report that lists its holdings is large, and so is written more rarely.
+const BYTES_PER_PAUSE: usize = 20_000;
 
 /// A connection to the API server, with the rights of the pod's service account.
 #[derive(Clone)]
@@ -50,18 +52,37 @@ impl Cluster {
         Ok(Self { client: Client::try_default().await.map_err(Error::Connect)?, namespace: namespace.to_owned() })
     }
 
-    /// The CodeIndex as it is now, and then every edit of its spec. Waits for the API server if it has to.
-    pub async fn follow(&self, name: &str, secrets: PathBuf) -> Result<watch::Receiver<Arc<Manifest>>, Error> {
+    /// The CodeIndex as it is now, and then every edit of its spec and of its topology. Waits for the API server, and
+    /// for the operator to record the cell, if it has to.
+    pub async fn follow(
+        &self,
+        name: &str,
+        place: Place,
+        secrets: PathBuf,
+    ) -> Result<watch::Receiver<Arc<Manifest>>, Error> {
         let unusable = |problem: String| Error::UnusableIndex { name: name.to_owned(), problem };
         let mut versions = versions(observe::indexes(&self.client, &self.namespace), name).boxed();
-        let first = versions.next().await.flatten().ok_or_else(|| unusable("does not exist".to_owned()))?;
+        let (first, cell) = loop {
+            let version = versions.next().await.flatten().ok_or_else(|| unusable("does not exist".to_owned()))?;
+            match recorded_cell(&version, place) {
+                Some(cell) => break (version, cell),
+                None => tracing::info!("waiting for the status to list cell {place}"),
+            }
+        };
         let index = observe::decode(&first).map_err(|problem| unusable(format!("is invalid: {problem}")))?;
-        let (sender, receiver) = watch::channel(Arc::new(Manifest { index, secrets: Secrets::Mounted(secrets) }));
+        let (sender, receiver) = watch::channel(Arc::new(Manifest { index, secrets: Secrets::Mounted(secrets), cell }));
         tokio::spawn(async move {
             while let Some(version) = versions.next().await {
                 let served = Arc::clone(&sender.borrow());
-                if let Some(index) = successor(&served.index, version.as_ref()) {
-                    sender.send_replace(Arc::new(Manifest { index, secrets: served.secrets.clone() }));
+                let index = successor(&served.index, version.as_ref());
+                let ours = version.filter(|object| object.uid() == served.index.uid());
+                let cell = ours.and_then(|object| recorded_cell(&object, place)).filter(|cell| *cell != served.cell);
+                if index.is_some() || cell.is_some() {
+                    sender.send_replace(Arc::new(Manifest {
+                        index: index.unwrap_or_else(|| served.index.clone()),
+                        secrets: served.secrets.clone(),
+                        cell: cell.unwrap_or_else(|| served.cell.clone()),
+                    }));
                 }
             }
         });
@@ -77,7 +98,9 @@ impl Cluster {
         let mut stored = None;
         loop {
             let report = reports.borrow_and_update().clone();
-            let wanted = Value::from(json!(report).to_string());
+            let text = json!(report).to_string();
+            let pause = ROUTINE_PAUSE * (1 + (text.len() / BYTES_PER_PAUSE) as u32);
+            let wanted = Value::from(text);
             if stored.as_ref().is_some_and(|stored| *stored != wanted) {
                 let patch = Patch::Merge(json!({"data": {&pod: wanted}}));
                 match api.patch_metadata(&config_map, &PatchParams::default(), &patch).await {
@@ -86,7 +109,7 @@ impl Cluster {
                 }
                 sleep(URGENT_PAUSE).await;
                 let urgent = reports.wait_for(|newer| is_urgent(&report, newer));
-                if timeout(ROUTINE_PAUSE, urgent).await.is_ok_and(|waited| waited.is_err()) {
+                if timeout(pause, urgent).await.is_ok_and(|waited| waited.is_err()) {
                     return;
                 }
                 continue;
@@ -139,6 +162,12 @@ fn versions(api: Api<DynamicObject>, name: &str) -> impl Stream<Item = Option<Dy
     })
 }
 
+fn recorded_cell(index: &DynamicObject, place: Place) -> Option<Cell> {
+    let (status, name) = (observe::status_of(index), place.name(&index.name_any()));
+    let joined = status.cells.iter().find(|cell| cell.name == name)?.joined;
+    Some(Cell { place, topology: status.topology?, joined, ..Cell::default() })
+}
+
 /// What to serve from now on, if that is not `served`. A CodeIndex that is gone, replaced by a namesake or unreadable
 /// grants nothing.
 fn successor(served: &CodeIndex, version: Option<&DynamicObject>) -> Option<CodeIndex> {
@@ -158,7 +187,7 @@ fn successor(served: &CodeIndex, version: Option<&DynamicObject>) -> Option<Code
 /// Whether the operator has something to decide, rather than a number to show.
 fn is_urgent(written: &Report, newer: &Report) -> bool {
     let gist = |report: &Report| (report.generation, report.searchable, report.pass.clone(), report.inbox.waiting > 0);
-    gist(written) != gist(newer)
+    gist(written) != gist(newer) || written.topology != newer.topology
 }
 
 #[cfg(test)]

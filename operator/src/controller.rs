@@ -22,13 +22,13 @@ use kube::{
 use crate::{
     Error, Options,
     apply::apply,
-    children::{Cell, INDEX_LABEL, Kind, MANAGED_BY_LABEL, MANAGER},
+    children::{INDEX_LABEL, Kind, MANAGED_BY_LABEL, MANAGER},
     is_not_found,
     metrics::Metrics,
     observe::{self, observe},
     plan::plan,
     report::report,
-    status,
+    scaling, status,
 };
 
 const CONCURRENT_RECONCILES: u16 = 8;
@@ -146,10 +146,10 @@ async fn reconcile(trigger: &Trigger, context: &Context) -> Result<Action, Error
         }
     };
 
-    let cell = Cell::new(&index, options);
-    let seen = observe(client, &cell).await?;
+    let cells = scaling::cells(&index, options, &earlier);
+    let seen = observe(client, &index, &cells).await?;
     let now = Timestamp::now();
-    let plan = plan(&cell, &earlier, &seen, now);
+    let plan = plan(&cells, &earlier, &seen, now);
     let applied = apply(client, &namespace, &plan.steps).await;
     let status = status::derive(&index, &earlier, &plan.findings, &applied.refused, now);
     report(client, metrics, &object, &status, applied.notices).await?;

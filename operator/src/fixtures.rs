@@ -9,8 +9,8 @@ use crate::{
     Options,
     children::{Cell, Id, Kind},
     observe::Observed,
-    plan::{Step, plan},
-    status,
+    plan::{Plan, Step, plan},
+    scaling, status,
 };
 
 pub fn index() -> CodeIndex {
@@ -58,6 +58,8 @@ pub struct World {
     pub seen: Observed,
     pub now: Timestamp,
     pub wake_at: Option<Timestamp>,
+    /// The cell that the helpers act on.
+    pub cell: String,
     objects_made: u32,
 }
 
@@ -66,7 +68,16 @@ impl World {
     pub fn empty() -> Self {
         let (status, seen) = Default::default();
         let now = "2026-01-01T00:00:00Z".parse().unwrap();
-        Self { index: index(), options: options(), status, seen, now, wake_at: None, objects_made: 0 }
+        Self {
+            index: index(),
+            options: options(),
+            status,
+            seen,
+            now,
+            wake_at: None,
+            cell: "acme-0-0".into(),
+            objects_made: 0,
+        }
     }
 
     /// Every child exists, the search pod runs, and the first Job has no pod yet.
@@ -88,9 +99,13 @@ impl World {
         world
     }
 
+    pub fn plan(&self) -> Plan {
+        plan(&scaling::cells(&self.index, &self.options, &self.status), &self.status, &self.seen, self.now)
+    }
+
     /// One reconcile. Gives its steps in words.
     pub fn reconcile(&mut self) -> Vec<String> {
-        let plan = plan(&Cell::new(&self.index, &self.options), &self.status, &self.seen, self.now);
+        let plan = self.plan();
         let status = status::derive(&self.index, &self.status, &plan.findings, &Default::default(), self.now);
         (self.status, self.wake_at) = (typed(json!(status)), plan.wake_at);
         plan.steps.into_iter().map(|step| self.take(step)).collect()
@@ -114,24 +129,29 @@ impl World {
                 self.seen.jobs.push(typed(job.object));
                 format!("start {run:?} {}", job.id.name)
             }
-            Step::Delete(id) if id.kind == Kind::ConfigMap => {
+            Step::Delete(id) if self.seen.manifests.contains(&id.name) => {
+                self.seen.named.remove(&id);
                 self.seen.manifests.retain(|name| *name != id.name);
                 "delete manifest".to_owned()
             }
             Step::Delete(id) if self.seen.named.remove(&id).is_some() => format!("delete {:?}", id.kind),
             Step::Delete(id) | Step::Stop(id) => {
                 self.seen.jobs.retain(|job| job.name_any() != id.name);
+                self.seen.pods.retain(|pod| id.kind != Kind::Pod || pod.name_any() != id.name);
                 format!("delete {}", id.name)
             }
-            Step::DropReports(_, pods) => {
-                self.live(Kind::ConfigMap).data["data"].as_object_mut().unwrap().retain(|pod, _| !pods.contains(pod));
+            Step::DropReports(id, pods) => {
+                self.seen.named.get_mut(&id).unwrap().data["data"]
+                    .as_object_mut()
+                    .unwrap()
+                    .retain(|pod, _| !pods.contains(pod));
                 format!("drop the reports of {pods:?}")
             }
         }
     }
 
     pub fn id(&self, kind: Kind) -> Id {
-        Cell::new(&self.index, &self.options).id(kind)
+        Cell { name: self.cell.clone(), ..Cell::new(&self.index, &self.options) }.id(kind)
     }
 
     pub fn live(&mut self, kind: Kind) -> &mut DynamicObject {
@@ -163,7 +183,7 @@ impl World {
 
     /// Makes or replaces the pod of the newest Job.
     pub fn job_pod(&mut self, status: Value) {
-        let job = json!(self.seen.jobs.last().unwrap());
+        let job = json!(self.seen.passing(&self.cell).jobs.last().unwrap());
         let (name, uid) = (job["metadata"]["name"].as_str().unwrap(), &job["metadata"]["uid"]);
         let mut template = job["spec"]["template"].clone();
         template["metadata"]["ownerReferences"] =
@@ -198,8 +218,12 @@ impl World {
     }
 
     pub fn report_pass(&mut self) {
-        let pass =
-            PassReport { fingerprint: self.index.spec.sync_fingerprint(), finished_at: self.now, lag_seconds: None };
+        let pass = PassReport {
+            fingerprint: self.index.spec.sync_fingerprint(),
+            held: [1].into(),
+            finished_at: self.now,
+            lag_seconds: None,
+        };
         let indexed_at = self.now + jiff::SignedDuration::from_millis(123);
         self.report("server", |report| {
             (report.pass, report.last_indexed_at, report.repositories.searchable) = (Some(pass), Some(indexed_at), 2);

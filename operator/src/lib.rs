@@ -6,6 +6,7 @@
 //! observe (live reads) → plan → apply (only what differs) → status and Events (only on change)
 //! ```
 //!
+//! An index is one or more cells. Each is planned by itself, and `scaling` then decides which there are to be.
 //! Watches only say when to look. Nothing is remembered between reconciles but the CodeIndex's own status, so the
 //! operator can be killed at any instant.
 
@@ -21,6 +22,7 @@ mod plan;
 mod pods;
 mod report;
 mod runs;
+mod scaling;
 mod status;
 mod time;
 

@@ -82,10 +82,8 @@ pub fn describe_exit(exit: &ContainerStateTerminated) -> String {
 
 pub fn why_stuck(pod: &Pod, now: Timestamp) -> Option<String> {
     let name = pod.name_any();
-    // Other reasons pass by themselves, such as two pods binding one claim at once.
-    let is_refusal = |scheduled: &&PodCondition| scheduled.reason.as_deref() == Some("Unschedulable");
-    if let Some(scheduled) = condition(pod, "PodScheduled").filter(is_refusal) {
-        return Some(format!("pod {name} cannot be scheduled: {}", scheduled.message.as_deref().unwrap_or_default()));
+    if let Some(why) = why_unschedulable(pod) {
+        return Some(format!("pod {name} cannot be scheduled: {why}"));
     }
     let of_container = containers(pod).find_map(|container| {
         let waiting = container.state.as_ref()?.waiting.as_ref()?;
@@ -98,6 +96,30 @@ pub fn why_stuck(pod: &Pod, now: Timestamp) -> Option<String> {
     let overdue = phase(pod) == Some("Pending") && is_older_than(pod, START_EXPECTED_WITHIN, now);
     of_container
         .or_else(|| overdue.then(|| format!("pod {name} has not started; `kubectl describe pod {name}` tells why")))
+}
+
+/// Other reasons pass by themselves, such as two pods binding one claim at once.
+fn why_unschedulable(pod: &Pod) -> Option<&str> {
+    let refusal = condition(pod, "PodScheduled").filter(|it| it.reason.as_deref() == Some("Unschedulable"))?;
+    Some(refusal.message.as_deref().unwrap_or_default())
+}
+
+/// The pods of a cell that were refused for having to follow one that has since left its node, as after a drain.
+/// The scheduler would not look at them again for five minutes.
+pub fn stranded(pods: &[Pod]) -> impl Iterator<Item = &Pod> {
+    let is_placed = |pod: &Pod| pod.spec.as_ref().is_some_and(|spec| spec.node_name.is_some()) && !has_ended(pod);
+    let has_anchor = pods.iter().any(is_placed);
+    // With terms of the user's own, a new pod might be refused in the same words, for ever.
+    let has_only_our_term = |pod: &Pod| {
+        let affinity = pod.spec.as_ref().and_then(|spec| spec.affinity.as_ref()?.pod_affinity.as_ref());
+        affinity
+            .and_then(|it| it.required_during_scheduling_ignored_during_execution.as_ref())
+            .is_some_and(|it| it.len() == 1)
+    };
+    pods.iter().filter(move |pod| {
+        let is_refused = why_unschedulable(pod).is_some_and(|why| why.contains("match pod affinity rules"));
+        !has_anchor && is_refused && has_only_our_term(pod) && pod.metadata.deletion_timestamp.is_none()
+    })
 }
 
 pub fn is_older_than(object: &impl ResourceExt, age: SignedDuration, now: Timestamp) -> bool {

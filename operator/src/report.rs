@@ -15,7 +15,7 @@ use crate::{
     metrics::Metrics,
     observe,
     plan::Step,
-    status::{READY, Reason, SYNCED},
+    status::{READY, Reason, SCALED, STORAGE_LOW, SYNCED},
 };
 
 /// An Event to be.
@@ -36,11 +36,12 @@ impl Notice {
         Some(Self { reason: reason.to_owned(), message })
     }
 
-    /// One for each new reason of `Ready` and `Synced`.
+    /// One for each new reason of a condition, but of `Scaled` only if there are several cells.
     fn of_transitions(earlier: &CodeIndexStatus, status: &CodeIndexStatus) -> Vec<Self> {
         let is_news = |condition: &&Condition| {
             let same = |old: &Condition| old.type_ == condition.type_ && old.reason == condition.reason;
-            [READY, SYNCED].contains(&condition.type_.as_str())
+            let is_scaled = earlier.cells.len().max(status.cells.len()) > 1;
+            ([READY, SYNCED, STORAGE_LOW].contains(&condition.type_.as_str()) || is_scaled && condition.type_ == SCALED)
                 && condition.status != "Unknown"
                 && !earlier.conditions.iter().any(same)
         };

@@ -1,6 +1,12 @@
 //! The one record of what may be served. Replacing it is what publishes.
 
-use std::{collections::BTreeMap, fmt, fs::File, sync::Arc, time::Duration};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    fmt,
+    fs::File,
+    sync::Arc,
+    time::Duration,
+};
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
@@ -19,6 +25,9 @@ pub struct Catalog {
     format: u32,
     /// The uid of the CodeIndex that last wrote here; `None` outside a cluster. Another one must serve nothing yet.
     pub owner: Option<String>,
+    /// When the cell that last wrote here joined its index. After an absence, it must serve nothing yet either.
+    #[serde(default)]
+    pub joined: i64,
     /// The next number for a repository or a build.
     pub next_number: u32,
     pub sources: BTreeMap<String, SourceState>,
@@ -38,6 +47,7 @@ impl Default for Catalog {
         Self {
             format: FORMAT,
             owner: None,
+            joined: 0,
             next_number: 1,
             sources: BTreeMap::new(),
             repos: BTreeMap::new(),
@@ -79,6 +89,9 @@ pub struct LeftOutRepo {
 pub struct Pass {
     /// Of the spec that it ran for.
     pub fingerprint: String,
+    /// The numbers of partitions under which it took all that the cell owns.
+    #[serde(default)]
+    pub held: BTreeSet<u32>,
     pub finished_at: Timestamp,
     /// Age of the oldest ref check, if the request budget left some repositories out.
     pub lag_seconds: Option<u64>,
@@ -197,6 +210,15 @@ pub enum HiddenBecause {
     Deselected,
     #[error("the host denied its fetch, or did not find it")]
     Denied,
+    #[error("it was indexed before this cell was last removed, and has not been fetched since")]
+    Outdated,
+}
+
+impl HiddenBecause {
+    /// Being listed again does not end it.
+    pub fn awaits_fetch(self) -> bool {
+        matches!(self, Self::Denied | Self::Outdated)
+    }
 }
 
 impl Repo {

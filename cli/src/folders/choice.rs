@@ -73,7 +73,7 @@ impl Choice {
         index.spec.semantic = registry.semantic.clone().unwrap_or_default();
         index.spec.sources[0].folders = Some(Folders { roots: self.roots(registry), watched_since });
         index.metadata.generation = Some(1);
-        Ok(Manifest { index, secrets: Secrets::inline([(Owner::TOKEN, "token", token)]) })
+        Ok(Manifest { index, secrets: Secrets::inline([(Owner::TOKEN, "token", token)]), cell: Default::default() })
     }
 
     /// Those of the folders that are not there, and whether that is all of them.

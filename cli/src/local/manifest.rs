@@ -49,14 +49,14 @@ impl Followed {
         }
     }
 
-    fn accept(&self, Manifest { mut index, secrets }: Manifest) {
+    fn accept(&self, Manifest { mut index, secrets, cell }: Manifest) {
         let current = self.sender.borrow().clone();
         let step = i64::from(index.spec != current.index.spec);
         index.metadata.generation = current.index.metadata.generation.map(|generation| generation + step);
         index.problems().iter().for_each(|problem| tracing::error!("{problem}"));
         tracing::info!(generation = index.metadata.generation, "reread the manifest");
         current.secrets.follow(&secrets);
-        self.sender.send_replace(Arc::new(Manifest { index, secrets: current.secrets.clone() }));
+        self.sender.send_replace(Arc::new(Manifest { index, secrets: current.secrets.clone(), cell }));
     }
 }
 

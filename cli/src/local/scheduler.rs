@@ -65,12 +65,13 @@ impl Scheduler {
 
     fn next(&self, running: Option<&Demand>) -> Next {
         let pushes_waiting = self.volume.inbox().count().is_ok_and(|count| count > 0);
-        next_sync(&self.manifest.borrow().index, running, &self.history, pushes_waiting, Timestamp::now())
+        let manifest = self.manifest.borrow();
+        next_sync(&manifest.index, &manifest.cell, running, &self.history, pushes_waiting, Timestamp::now())
     }
 
     async fn sync(&mut self, run: Run, stop: CancellationToken) {
         let manifest = self.manifest.borrow_and_update().clone();
-        let demand = Demand::of(&manifest.index);
+        let demand = Demand::of(&manifest.index, &manifest.cell);
         let mut task = tokio::spawn(codeindex_indexer::sync(SyncRequest {
             manifest,
             volume: self.volume.clone(),

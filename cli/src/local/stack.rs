@@ -62,7 +62,7 @@ impl Stack {
     /// Opens the status page and prints its address, and serves metrics if asked to.
     pub async fn open_to_watchers(&mut self, flags: &Watching) -> Result<()> {
         let manifest = self.manifest.borrow().clone();
-        self.metrics = flags.metrics.for_server(&manifest.index).await?;
+        self.metrics = flags.metrics.for_server(&manifest).await?;
         let page = self.status_page.insert(status::listen(&self.volume, flags.status_port.unwrap_or(0)).await?);
         Ok(crate::print(&format!("Status at {}", page.url()?))?)
     }

@@ -81,6 +81,15 @@ pub struct CodeIndexSpec {
     pub server: Server,
     #[serde(default)]
     pub storage: Storage,
+    /// Into how many parts the repositories are divided, each with its own volume, search pod and syncs. It can be
+    /// raised or lowered while the index serves.
+    #[serde(default = "one")]
+    #[schemars(with = "Between<1, 32>")]
+    pub partitions: u32,
+    /// How many copies of each partition there are. Each mirrors and indexes by itself, on its own volume.
+    #[serde(default = "one")]
+    #[schemars(with = "Between<1, 5>")]
+    pub replicas: u32,
     /// The image of this index's pods, instead of the operator's own: for trying an upgrade on one index.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(length(min = 1, max = 1024))]
@@ -95,6 +104,10 @@ pub struct CodeIndexSpec {
     pub pods: Option<Pods>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub network_policy: Option<NetworkPolicy>,
+}
+
+fn one() -> u32 {
+    1
 }
 
 fn default_interval() -> Span {
@@ -151,7 +164,7 @@ impl Default for Limits {
     }
 }
 
-/// The volume that holds mirrors and indexes.
+/// The volume that holds mirrors and indexes. Every replica of every partition has one.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", default)]
 #[schemars(extend("x-kubernetes-validations" = [rule(
@@ -165,7 +178,7 @@ pub struct Storage {
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(length(max = 253))]
     pub class_name: Option<String>,
-    /// Keep the claim when the CodeIndex is deleted, for a new one of the same name to adopt.
+    /// Keep a claim when the CodeIndex is deleted or scaled down, for a later cell of the same name to adopt.
     pub retain: bool,
 }
 

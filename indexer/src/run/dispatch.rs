@@ -174,6 +174,7 @@ impl Runner {
             let now = Timestamp::now();
             self.catalog.pass = Some(Pass {
                 fingerprint: self.request.manifest.index.spec.sync_fingerprint(),
+                held: self.request.manifest.cell.topology.held.clone(),
                 finished_at: now,
                 lag_seconds: self.oldest_left_out.map(|oldest| now.duration_since(oldest).as_secs().max(0) as u64),
             });

@@ -1,6 +1,6 @@
 //! Turns the inbox's entries into work.
 
-use codeindex_volume::{Catalog, Claim, HiddenBecause, Hint, RepoNumber, VolumeError};
+use codeindex_volume::{Catalog, Claim, Hint, RepoNumber, VolumeError};
 
 use super::Runner;
 use crate::update::Cause;
@@ -28,7 +28,7 @@ fn route(catalog: &Catalog, hint: &Hint, is_listed: bool) -> Route {
     let is_at = |known: &String| is_listed || path.as_ref().is_none_or(|path| path.eq_ignore_ascii_case(known));
     let known = catalog.repos.values().find(|repo| {
         (&repo.host_id, &repo.source) == (host_id, source)
-            && repo.hidden.is_none_or(|hidden| hidden.because == HiddenBecause::Denied)
+            && repo.hidden.is_none_or(|hidden| hidden.because.awaits_fetch())
     });
     let left_out = catalog.sources.get(source).and_then(|state| state.left_out.get(host_id));
     match (known, left_out) {
@@ -51,6 +51,9 @@ impl Runner {
     pub(super) fn place(&mut self, claim: Claim, is_listed: bool) -> Result<(), VolumeError> {
         let source = claim.hint.source().to_owned();
         let Some(lane) = self.lanes.get_mut(&source) else { return claim.finish() };
+        if matches!(&claim.hint, Hint::Push { host_id, .. } if !lane.source.holds(host_id)) {
+            return claim.finish();
+        }
         match route(&self.catalog, &claim.hint, is_listed) {
             Route::Update(number, cause) => match self.pushes.iter_mut().find(|push| push.number == number) {
                 Some(push) => push.claims.push(claim),

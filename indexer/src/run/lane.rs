@@ -60,7 +60,7 @@ pub struct Lane {
 impl Lane {
     pub fn new(source: Connected, state: &SourceState, in_pass: bool, now: Timestamp) -> Self {
         Self {
-            ledger: source.host.budget().per_hour.map(|per_hour| Ledger::new(per_hour, state.spent, now)),
+            ledger: source.requests_per_hour().map(|per_hour| Ledger::new(per_hour, state.spent, now)),
             source: Arc::new(source),
             listing_due: in_pass,
             is_listing: false,

@@ -168,7 +168,7 @@ pub fn file_rules(files: &Files) -> Result<FileRules, Problem> {
 
 impl Runner {
     fn start(request: SyncRequest) -> Result<Self, SyncError> {
-        let (Manifest { index, secrets }, volume) = (&*request.manifest, &request.volume);
+        let (Manifest { index, secrets, .. }, volume) = (&*request.manifest, &request.volume);
         let (now, in_pass) = (Timestamp::now(), request.run == Run::Pass);
         let rules = file_rules(&index.spec.files)?;
         let lock = Arc::new(volume.lock()?);
@@ -179,7 +179,7 @@ impl Runner {
             }
             loaded => loaded?.unwrap_or_default(),
         };
-        listing::adopt_spec(&mut catalog, index, request.full, now);
+        listing::adopt_spec(&mut catalog, &request.manifest, request.full, now);
         if sweep::recover(volume, &mut catalog, now)? {
             // Or this run could die the same way before the blame is on record.
             catalog.publish(volume, &lock)?;
@@ -188,7 +188,7 @@ impl Runner {
         let (mut lanes, mut failures) = (BTreeMap::new(), Vec::new());
         for (position, source) in index.spec.sources.iter().enumerate() {
             let state = catalog.sources.entry(source.name.clone()).or_default();
-            match Connected::new(index, position, secrets) {
+            match Connected::new(&request.manifest, position) {
                 Ok(connected) => drop(lanes.insert(source.name.clone(), Lane::new(connected, state, in_pass, now))),
                 Err(error) => {
                     tracing::error!(source = source.name, %error, "cannot use the source");

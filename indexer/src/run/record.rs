@@ -56,8 +56,15 @@ impl Runner {
             }
         };
         let (listed, confirms) = (repos.len(), source.listing_confirms());
-        let listing =
-            Listing { source: &name, origin: &source.origin, selection: &source.selection, confirms, began_at, repos };
+        let listing = Listing {
+            source: &name,
+            origin: &source.origin,
+            selection: &source.selection,
+            cell: &source.cell,
+            confirms,
+            began_at,
+            repos,
+        };
         let selected = listing::apply(&mut self.catalog, listing, || self.workshop.take_number());
         tracing::info!(source = name, listed, selected = selected.len(), "listed");
         (self.outbox.is_dirty, self.outbox.next_at) = (true, Instant::now());
@@ -155,7 +162,7 @@ impl Runner {
 fn accept(repo: &mut Repo, updated: Updated) -> Vec<Retired> {
     let Updated { checked_at, fetched, index, refs_left_out, omissions } = updated;
     let old = mem::replace(&mut repo.index, index);
-    repo.hidden.take_if(|hidden| hidden.because == HiddenBecause::Denied);
+    repo.hidden.take_if(|hidden| hidden.because.awaits_fetch());
     repo.confirmed_at = repo.confirmed_at.max(Some(checked_at));
     repo.checked_at = Some(checked_at);
     repo.fetched = Some(fetched);

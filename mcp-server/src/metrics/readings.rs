@@ -33,14 +33,16 @@ impl Collector for Readings {
 }
 
 fn of_repos(state: &State) -> Vec<MetricFamily> {
-    let repos = survey(state);
-    let counts = repos.iter().counts_by(|found| found.state);
+    let (repos, topology) = (survey(state), &state.manifest.cell.topology);
+    let counts = repos.iter().filter(|found| state.admission.counts(found.repo)).counts_by(|found| found.state);
     let by_state = RepoState::ALL.map(|of| labelled("state", of.name(), counts.get(&of).map_or(0.0, |n| *n as f64)));
     let index_bytes: u64 = repos.iter().map(|found| found.index_bytes()).sum();
     let checks = state.policy.served.repos().iter().filter_map(|served| served.repo.checked_at);
     vec![
-        gauges("repositories", "Repositories on the volume.", by_state),
+        gauges("repositories", "Repositories of the partition, each in only one.", by_state),
         gauge("searchable", "1 if Zoekt answers, with every index loaded.", flag(state.report.searchable)),
+        gauge("cell_whole", "1 if the cell has synced all of its partition.", flag(state.is_whole(topology.serving))),
+        gauge("partitions", "The number of partitions that calls are answered by.", Some(topology.serving.into())),
         gauge("index_bytes", "The size of the current indexes.", Some(index_bytes as f64)),
         gauge("oldest_check_timestamp_seconds", "The oldest ref check of a served repository.", seconds(checks.min())),
     ]

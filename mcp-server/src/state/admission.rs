@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use codeindex_crds::{CodeIndex, LeftOut, Problem, RepoFacts, Selection, Span, Visibility};
+use codeindex_crds::{Cell, LeftOut, Manifest, Problem, RepoFacts, RepoKey, Selection, Span, Visibility};
 use codeindex_volume::{Catalog, HiddenBecause, HiddenFiles, Repo};
 use jiff::Timestamp;
 
@@ -11,8 +11,10 @@ use crate::access::Gates;
 /// Why a repository on the volume is shown to nobody.
 #[derive(Clone, Debug, PartialEq, thiserror::Error)]
 pub enum Withheld {
-    #[error("the volume was last written for another CodeIndex, and no sync has confirmed it since")]
+    #[error("the volume was last written for another CodeIndex or an earlier cell, and no sync has confirmed it since")]
     Adopted,
+    #[error("it has moved to another partition")]
+    Moved,
     #[error("its source is no longer in the spec")]
     NoSource,
     #[error("it came from another URL than its source has now")]
@@ -27,6 +29,10 @@ pub enum Withheld {
     Stale(Span),
 }
 
+pub fn key_of(repo: &Repo) -> RepoKey {
+    RepoKey::of(&repo.source, &repo.origin, &repo.host_id)
+}
+
 struct SourceRules {
     origin: Option<String>,
     selection: Selection,
@@ -36,13 +42,15 @@ pub struct Admission {
     uid: Option<String>,
     max_stale: Span,
     sources: HashMap<String, Result<SourceRules, Problem>>,
+    pub cell: Cell,
     pub interval: std::time::Duration,
     pub suspended: bool,
     pub hidden_files: HiddenFiles,
 }
 
 impl Admission {
-    pub fn new(index: &CodeIndex, gates: &Gates) -> Self {
+    pub fn new(manifest: &Manifest, gates: &Gates) -> Self {
+        let Manifest { index, cell, .. } = manifest;
         let spec = &index.spec;
         let hidden = spec.files.hidden();
         let sources = spec.sources.iter().enumerate().map(|(position, source)| {
@@ -58,6 +66,7 @@ impl Admission {
         });
         Self {
             uid: index.metadata.uid.clone(),
+            cell: cell.clone(),
             max_stale: spec.max_stale,
             interval: spec.interval.duration(),
             suspended: spec.suspend,
@@ -71,7 +80,12 @@ impl Admission {
     }
 
     pub fn owns(&self, catalog: &Catalog) -> bool {
-        catalog.owner == self.uid
+        catalog.owner == self.uid && catalog.joined == self.cell.joined
+    }
+
+    /// Whether this cell's partition is the one that counts the repository. During a move, two hold it.
+    pub fn counts(&self, repo: &Repo) -> bool {
+        self.cell.topology.cells() == 1 || self.cell.serves(key_of(repo))
     }
 
     /// When what the host confirmed at this time becomes stale.
@@ -88,6 +102,9 @@ impl Admission {
     pub fn admit(&self, catalog: &Catalog, repo: &Repo, now: Timestamp) -> Result<&Selection, Withheld> {
         if !self.owns(catalog) {
             return Err(Withheld::Adopted);
+        }
+        if self.cell.topology.cells() > 1 && !self.cell.holds(key_of(repo)) {
+            return Err(Withheld::Moved);
         }
         let rules = self.sources.get(&repo.source).ok_or(Withheld::NoSource)?;
         let rules = rules.as_ref().map_err(|problem| Withheld::Broken(problem.clone()))?;

@@ -13,23 +13,29 @@ pub fn advice(spec: &CodeIndexSpec, catalog: &Catalog) -> Vec<Problem> {
     let lag = pass.lag_seconds.filter(|lag| *lag > 0).map(Span::from_secs).map(|lag| {
         Problem::new("spec.interval", format!("the request budget leaves some repositories unchecked for {lag}"))
     });
-    let of_sources = spec.sources.iter().enumerate().flat_map(|(position, source)| {
+    let of_sources = spec.sources.iter().filter_map(|source| {
         let throttled = catalog.sources.get(&source.name).map(|state| state.throttled_seconds);
-        let throttled = throttled
+        throttled
             .filter(|seconds| *seconds > 0)
             .map(Span::from_secs)
-            .map(|wait| Problem::new(&source.name, format!("the host's rate limit made the last sync wait {wait}")));
-        let owners = idle_owners(source, catalog).into_iter().map(move |owner| {
-            let message = format!("the service account can read no repository of {:?}", source.owners[owner]);
-            Problem::new(format!("spec.sources[{position}].owners[{owner}]"), message)
-        });
-        throttled.into_iter().chain(owners)
+            .map(|wait| Problem::new(&source.name, format!("the host's rate limit made the last sync wait {wait}")))
     });
     let crowded = catalog.repos.values().filter(|repo| repo.hidden.is_none() && repo.refs_left_out > 0).map(|repo| {
         let (limit, rest) = (Index::MAX_REFS, repo.refs_left_out);
         Problem::new(repo.name(), format!("only {limit} refs can be indexed, which leaves out the {rest} oldest"))
     });
     lag.into_iter().chain(of_sources).chain(crowded).take(Report::MAX_LISTED).collect()
+}
+
+/// The owners of which this cell has no repository.
+pub fn unmatched_owners(spec: &CodeIndexSpec, catalog: &Catalog) -> Vec<Problem> {
+    let of_sources = spec.sources.iter().enumerate().flat_map(|(position, source)| {
+        idle_owners(source, catalog).into_iter().map(move |owner| {
+            let message = format!("the service account can read no repository of {:?}", source.owners[owner]);
+            Problem::new(format!("spec.sources[{position}].owners[{owner}]"), message)
+        })
+    });
+    of_sources.collect()
 }
 
 /// The positions of the owners under which the last listing, if it succeeded, had nothing.
@@ -66,8 +72,12 @@ mod tests {
         assert_eq!(advice(&spec, &catalog), []);
 
         let (fingerprint, finished_at) = (spec.sync_fingerprint(), Timestamp::now());
-        catalog.pass = Some(Pass { fingerprint, finished_at, lag_seconds: Some(600) });
-        let fields: Vec<_> = advice(&spec, &catalog).into_iter().map(|problem| problem.field).collect();
-        assert_eq!(fields, ["spec.interval", "git", "spec.sources[0].owners[1]", "git/pay/api"]);
+        catalog.pass = Some(Pass { fingerprint, held: [1].into(), finished_at, lag_seconds: Some(600) });
+        let fields: Vec<_> = [advice(&spec, &catalog), unmatched_owners(&spec, &catalog)]
+            .concat()
+            .into_iter()
+            .map(|problem| problem.field)
+            .collect();
+        assert_eq!(fields, ["spec.interval", "git", "git/pay/api", "spec.sources[0].owners[1]"]);
     }
 }

@@ -53,6 +53,13 @@ pub struct State {
 }
 
 impl State {
+    /// Whether it has all of its share of an index that is cut into this many partitions, as far as a sync could get it.
+    pub fn is_whole(&self, partitions: u32) -> bool {
+        let cell = &self.manifest.cell;
+        let has_pass = self.report.pass.as_ref().is_some_and(|pass| pass.held.contains(&partitions));
+        cell.can_answer(partitions) && has_pass && !cell.topology.catching_up.contains(&cell.place)
+    }
+
     /// How far the first look at a user's folders is, until it has ended. Only their owner ever calls.
     pub fn catching_up(&self) -> Option<Progress> {
         let has_folders = self.manifest.index.spec.sources.iter().any(|source| source.folders.is_some());
@@ -74,6 +81,7 @@ pub struct Follower {
     admission: Arc<Admission>,
     snapshot: Snapshot,
     advice: Vec<Problem>,
+    unmatched_owners: Vec<Problem>,
     readiness: Readiness,
     state: State,
 }
@@ -86,7 +94,7 @@ impl Follower {
         catalog.refresh(&volume);
         gates.follow(&manifest);
         let tokens = TokenValues::read(&spec.access.tokens, &manifest.secrets);
-        let admission = Arc::new(Admission::new(&manifest.index, &gates));
+        let admission = Arc::new(Admission::new(&manifest, &gates));
         let snapshot = Snapshot::new(&volume, &catalog.catalog, &admission, &Loaded::new(), None, Timestamp::now());
         let state = State {
             authenticator: Arc::new(Authenticator::new(&manifest, &tokens, cluster_keys.as_ref(), None)),
@@ -109,6 +117,7 @@ impl Follower {
             admission,
             snapshot,
             advice: advice::advice(spec, &catalog.catalog),
+            unmatched_owners: advice::unmatched_owners(spec, &catalog.catalog),
             catalog,
             readiness: Readiness::default(),
             state,
@@ -173,6 +182,7 @@ impl Follower {
             let (catalog, earlier) = (&self.catalog.catalog, Some(&self.snapshot));
             self.snapshot = Snapshot::new(&self.volume, catalog, &self.admission, &zoekt.loaded, earlier, now);
             self.advice = advice::advice(&manifest.index.spec, catalog);
+            self.unmatched_owners = advice::unmatched_owners(&manifest.index.spec, catalog);
             let (served, notices) = (self.snapshot.served.clone(), self.snapshot.notices.clone());
             let policy = Policy::new(&manifest.index.spec, served, &self.gates, notices, Some(&self.state.policy));
             self.state.policy = Arc::new(policy);
@@ -202,7 +212,7 @@ impl Follower {
         }
         let changed = self.gates.follow(manifest) || edited;
         if changed {
-            self.admission = Arc::new(Admission::new(&manifest.index, &self.gates));
+            self.admission = Arc::new(Admission::new(manifest, &self.gates));
         }
         changed
     }
@@ -212,6 +222,7 @@ impl Follower {
         let catalog = Some(&self.catalog.catalog).filter(|catalog| self.admission.owns(catalog));
         let published_pass = catalog.and_then(|catalog| catalog.pass.as_ref()).map(|pass| PassReport {
             fingerprint: pass.fingerprint.clone(),
+            held: pass.held.clone(),
             finished_at: pass.finished_at,
             lag_seconds: pass.lag_seconds,
         });
@@ -229,23 +240,30 @@ impl Follower {
             });
         let failures = failed_sources.chain(self.readiness.overdue.iter().chain(&snapshot.failures).cloned());
 
+        let topology = self.state.manifest.cell.topology.clone();
+        let holdings = (!topology.is_settled()).then(|| snapshot.holdings());
         let mut report = Report {
             generation: index.metadata.generation.unwrap_or_default(),
             searchable: self.readiness.searchable,
             pass,
             progress: Progress::load(&self.volume).map(|Progress { done, total }| ProgressReport { done, total }),
+            topology,
             repositories: snapshot.counts,
+            holdings: holdings.filter(|keys| keys.0.len() <= Report::MAX_HOLDINGS),
+            unmatched: Vec::new(),
             semantic: Some(semantic::describe(&index.spec.semantic, &snapshot.served)),
             last_indexed_at: snapshot.last_indexed_at,
             problems: problems.take(Report::MAX_LISTED).collect(),
             warnings: self.state.authenticator.warnings(&index.spec.access),
             failures: failures.take(Report::MAX_LISTED).collect(),
             inbox: InboxReport { waiting: waiting.unwrap_or_default() as u32 },
+            storage_low: None,
         };
         report.warnings.extend(self.gates.warnings(&snapshot.served));
         // Until a pass has listed what the spec selects, a grant has had nothing to match.
         if report.covers(&index.spec) {
-            report.warnings.extend(self.state.policy.grants.unmatched.iter().take(Report::MAX_LISTED).cloned());
+            let unmatched = self.state.policy.grants.unmatched.iter().chain(&self.unmatched_owners);
+            report.unmatched = unmatched.take(Report::MAX_UNMATCHED).cloned().collect();
             report.warnings.extend(self.advice.iter().cloned());
         }
         report.warnings.truncate(Report::MAX_LISTED);

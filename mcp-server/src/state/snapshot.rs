@@ -5,13 +5,13 @@ use std::{
     sync::Arc,
 };
 
-use codeindex_crds::{Counts, Problem, Selection};
+use codeindex_crds::{Counts, Problem, RepoKeys, Selection};
 use codeindex_volume::{
     BuildId, Catalog, HiddenBecause, Index, IndexedRef, Repo, RepoNumber, Served, ServedRepo, Volume,
 };
 use jiff::Timestamp;
 
-use super::admission::{Admission, Withheld};
+use super::admission::{Admission, Withheld, key_of};
 
 /// How many shards of each build Zoekt has loaded.
 pub type Loaded = HashMap<BuildId, usize>;
@@ -35,6 +35,12 @@ pub struct Snapshot {
 }
 
 impl Snapshot {
+    /// What another cell must serve before it may answer in this one's place.
+    pub fn holdings(&self) -> RepoKeys {
+        let repos = self.served.repos().iter().map(|served| &served.repo);
+        RepoKeys(repos.filter(|repo| repo.index.is_some() || repo.is_empty()).map(|repo| key_of(repo)).collect())
+    }
+
     pub fn new(
         volume: &Volume,
         catalog: &Catalog,
@@ -44,7 +50,8 @@ impl Snapshot {
         now: Timestamp,
     ) -> Self {
         let admitted = admitted(catalog, admission, now);
-        let mut counts = Counts { hidden: (catalog.repos.len() - admitted.len()) as u32, ..Counts::default() };
+        let counted = catalog.repos.values().filter(|repo| admission.counts(repo)).count();
+        let mut counts = Counts::default();
         let (mut awaited, mut loaded_versions) = (HashMap::new(), HashMap::new());
         let (mut repos, mut has_gaps) = (Vec::with_capacity(admitted.len()), false);
         let rationed = catalog.pass.as_ref().filter(|pass| pass.lag_seconds.is_some());
@@ -61,6 +68,7 @@ impl Snapshot {
 
             let repo = as_served(published, version, selection);
             match &repo.index {
+                _ if !admission.counts(&repo) => {}
                 Some(_) => counts.searchable += 1,
                 None if repo.is_empty() => counts.empty += 1,
                 None => counts.pending += 1,
@@ -72,12 +80,16 @@ impl Snapshot {
         // A repository that could never be fetched is not served, and is the one that most needs reporting.
         let is_wanted = |repo: &&Arc<Repo>| {
             let verdict = admission.admit(catalog, repo, now);
-            matches!(verdict, Ok(_) | Err(Withheld::Stale(_) | Withheld::Hidden(HiddenBecause::Denied)))
+            matches!(
+                verdict,
+                Ok(_) | Err(Withheld::Stale(_) | Withheld::Hidden(HiddenBecause::Denied | HiddenBecause::Outdated))
+            )
         };
         let failing = catalog.repos.values().filter(|repo| repo.error.is_some()).filter(is_wanted);
         let failures: Vec<_> =
-            failing.filter_map(|repo| Some(Problem::new(repo.name(), repo.error.as_ref()?))).collect();
-        counts.failing = failures.len() as u32;
+            failing.clone().filter_map(|repo| Some(Problem::new(repo.name(), repo.error.as_ref()?))).collect();
+        counts.failing = failing.filter(|repo| admission.counts(repo)).count() as u32;
+        counts.hidden = counted as u32 - counts.searchable - counts.empty - counts.pending;
         let listings = catalog.sources.values().filter_map(|source| source.listed_at);
         let confirmations = repos.iter().filter_map(|served| served.repo.confirmed_at).chain(listings);
         Self {

@@ -10,7 +10,7 @@ mod words;
 
 use std::sync::Arc;
 
-use codeindex_crds::{Manifest, Problem, ProgressReport};
+use codeindex_crds::{Manifest, Problem, ProgressReport, Report};
 use codeindex_volume::{Disk, Volume};
 use itertools::Itertools;
 use jiff::Timestamp;
@@ -81,6 +81,8 @@ impl Status {
                 error: synced.error,
             }
         });
+        // What matches nothing in one partition may match in another.
+        let unmatched = report.unmatched.iter().filter(|_| state.manifest.cell.topology.serving == 1);
         Self {
             index: index.metadata.name.clone().unwrap_or_default(),
             namespace: index.metadata.namespace.clone(),
@@ -99,7 +101,7 @@ impl Status {
                 .chain(report.problems.iter().cloned())
                 .unique_by(ToString::to_string)
                 .collect(),
-            warnings: report.warnings.clone(),
+            warnings: unmatched.chain(&report.warnings).take(Report::MAX_LISTED).cloned().collect(),
             sources: sources.collect(),
             repos: query.select(state, &found),
         }

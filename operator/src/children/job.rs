@@ -1,7 +1,7 @@
 //! A sync Job, and the manifest that it runs from.
 
 use codeindex_crds::{CodeIndex, Demand, REBUILD_AT, Run, fingerprint};
-use kube::ResourceExt;
+use kube::{Resource, ResourceExt};
 use serde_json::json;
 
 use super::{
@@ -19,15 +19,25 @@ const SOFT_DEADLINE: &str = "55m";
 const HARD_DEADLINE_SECONDS: u32 = 2 * 3600;
 
 impl Cell<'_> {
+    pub fn demand(&self) -> Demand {
+        Demand::of(self.index, &self.own)
+    }
+
     /// Named by its content, so the kubelet can never hand a Job a cached older one.
     pub fn manifest(&self) -> Child {
         let mut index = CodeIndex::new(&self.index.name_any(), self.index.spec.clone());
         index.metadata.uid = self.index.uid();
-        index.annotations_mut().extend(Demand::of(self.index).rebuild_at.map(|at| (REBUILD_AT.to_owned(), at)));
+        index.annotations_mut().extend(self.demand().rebuild_at.map(|at| (REBUILD_AT.to_owned(), at)));
         // A sync has no use for the two lists that can be large and change often.
         index.spec.access.grants.clear();
         index.spec.access.deny.clear();
-        let text = json!(index).to_string();
+        // Nor for who answers calls, which changes without a new run.
+        let mut own = self.own.clone();
+        own.topology.catching_up.clear();
+        own.topology.serving = own.topology.held.first().copied().unwrap_or(1);
+        let mut own = json!(own);
+        (own["apiVersion"], own["kind"]) = (CodeIndex::api_version(&()).into(), codeindex_crds::Cell::KIND.into());
+        let text = json!({"kind": "List", "items": [index, own]}).to_string();
         let id = Id::new(Kind::ConfigMap, format!("{}-{}", self.name, fingerprint(&text)));
         self.child(id, SYNC, json!({"immutable": true, "data": {MANIFEST_KEY: text}}))
     }
@@ -52,7 +62,7 @@ impl Cell<'_> {
             "containers": [self.container(SYNC, &command, resources, mounts)],
         });
         let object = json!({
-            "metadata": {"annotations": {RUN_ANNOTATION: json!((number, run, Demand::of(self.index))).to_string()}},
+            "metadata": {"annotations": {RUN_ANNOTATION: json!((number, run, self.demand())).to_string()}},
             "spec": {
                 // One pod per Job: `next_sync` decides on retries, with the spec of that moment.
                 "backoffLimit": 0,

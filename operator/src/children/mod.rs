@@ -1,5 +1,6 @@
 //! The objects that a CodeIndex calls for, built without a call to the API.
 
+mod budget;
 mod claim;
 mod job;
 mod network;
@@ -10,13 +11,14 @@ mod server;
 
 use std::fmt;
 
-use codeindex_crds::{CodeIndex, drop_nulls, fingerprint};
+use codeindex_crds::{CodeIndex, Place, Topology, drop_nulls, fingerprint};
 pub use job::RUN_ANNOTATION;
 use k8s_openapi::api::{
     apps::v1::Deployment,
     batch::v1::Job,
     core::v1::{ConfigMap, PersistentVolumeClaim, Pod, Service, ServiceAccount},
     networking::v1::{Ingress, NetworkPolicy},
+    policy::v1::PodDisruptionBudget,
     rbac::v1::{Role, RoleBinding},
 };
 use kube::{
@@ -33,6 +35,7 @@ pub const MANAGER: &str = "codeindex";
 pub const MANAGED_BY_LABEL: &str = "app.kubernetes.io/managed-by";
 pub const INDEX_LABEL: &str = "codeindex.dev/index";
 pub const CELL_LABEL: &str = "codeindex.dev/cell";
+const PARTITION_LABEL: &str = "codeindex.dev/partition";
 pub const COMPONENT_LABEL: &str = "app.kubernetes.io/component";
 /// A fingerprint of all that the operator asked for in an object or a pod template.
 pub const REVISION_ANNOTATION: &str = "codeindex.dev/revision";
@@ -41,6 +44,7 @@ pub const REVISION_ANNOTATION: &str = "codeindex.dev/revision";
 pub const SEARCH: &str = "search";
 pub const SYNC: &str = "sync";
 const STORAGE: &str = "storage";
+const PEER: &str = "peer";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Kind {
@@ -56,10 +60,11 @@ pub enum Kind {
     Ingress,
     HTTPRoute,
     NetworkPolicy,
+    PodDisruptionBudget,
 }
 
 impl Kind {
-    pub const ALL: [Self; 12] = [
+    pub const ALL: [Self; 13] = [
         Self::PersistentVolumeClaim,
         Self::ServiceAccount,
         Self::Role,
@@ -72,6 +77,16 @@ impl Kind {
         Self::Ingress,
         Self::HTTPRoute,
         Self::NetworkPolicy,
+        Self::PodDisruptionBudget,
+    ];
+    /// Every cell has one of each, of its own name.
+    const OF_EVERY_CELL: [Self; 6] = [
+        Self::PersistentVolumeClaim,
+        Self::ServiceAccount,
+        Self::Role,
+        Self::RoleBinding,
+        Self::ConfigMap,
+        Self::Deployment,
     ];
     /// Made only on request. Until then, anybody may have one of the index's name.
     pub const OPTIONAL: [Self; 3] = [Self::Ingress, Self::HTTPRoute, Self::NetworkPolicy];
@@ -92,6 +107,7 @@ impl Kind {
                 ApiResource::from_gvk(&GroupVersionKind::gvk("gateway.networking.k8s.io", "v1", "HTTPRoute"))
             }
             Self::NetworkPolicy => ApiResource::erase::<NetworkPolicy>(&()),
+            Self::PodDisruptionBudget => ApiResource::erase::<PodDisruptionBudget>(&()),
         }
     }
 
@@ -159,19 +175,34 @@ fn contains(live: &Value, wanted: &Value) -> bool {
     }
 }
 
-/// One volume, its search pod and its Jobs.
+/// One volume, its search pod and its Jobs. The first, which is never removed, also has what all of them share.
 pub struct Cell<'a> {
     pub index: &'a CodeIndex,
     pub options: &'a Options,
     /// `<index>-<partition>-<replica>`, which the cell's lasting children are named.
     pub name: String,
+    /// What its own pods know of it.
+    pub own: codeindex_crds::Cell,
+    /// The index has other cells, if only ones that are leaving.
+    pub has_peers: bool,
 }
 
 impl<'a> Cell<'a> {
+    /// The first cell of an index that is as its spec says.
     pub fn new(index: &'a CodeIndex, options: &'a Options) -> Self {
-        Self { index, options, name: format!("{}-0-0", index.name_any()) }
+        let own = codeindex_crds::Cell { topology: Topology::of(&index.spec), ..Default::default() };
+        Self { index, options, name: own.place.name(&index.name_any()), has_peers: own.topology.cells() > 1, own }
     }
 
+    pub fn is_first(&self) -> bool {
+        self.own.place == Place::default()
+    }
+
+    pub fn is_leaving(&self) -> bool {
+        !self.own.topology.has(self.own.place)
+    }
+
+    /// Of a Service, this is the index's. The cell's own is one of [`Cell::peering_ids`].
     pub fn id(&self, kind: Kind) -> Id {
         let of_index = kind == Kind::Service || Kind::OPTIONAL.contains(&kind);
         Id::new(kind, if of_index { self.index.name_any() } else { self.name.clone() })
@@ -181,10 +212,22 @@ impl<'a> Cell<'a> {
         self.index.spec.image.as_ref().unwrap_or(&self.options.image)
     }
 
-    /// Every child that should or may exist, but Jobs.
-    pub fn lasting_children(&self) -> Vec<Id> {
-        let named_by_cell = Kind::ALL.into_iter().filter(|kind| !matches!(kind, Kind::Job | Kind::Pod));
-        named_by_cell.map(|kind| self.id(kind)).chain([self.manifest().id]).collect()
+    /// The children that must exist, but Jobs.
+    pub fn lasting_ids(&self) -> Vec<Id> {
+        let kinds = Kind::OF_EVERY_CELL.into_iter().chain(self.is_first().then_some(Kind::Service));
+        kinds.map(|kind| self.id(kind)).chain((!self.is_leaving()).then(|| self.manifest().id)).collect()
+    }
+
+    /// The children that may exist because there are other cells. A partition's budget goes with its first replica.
+    pub fn peering_ids(&self) -> Vec<Id> {
+        let budget = (self.own.place.replica == 0).then_some(Kind::PodDisruptionBudget);
+        let kinds = [Kind::Service].into_iter().chain(budget).filter(|_| self.has_peers);
+        kinds.map(|kind| Id::new(kind, &self.name)).collect()
+    }
+
+    /// The children that may exist because the spec asks.
+    pub fn network_ids(&self) -> Vec<Id> {
+        Kind::OPTIONAL.into_iter().filter(|_| self.is_first()).map(|kind| self.id(kind)).collect()
     }
 
     /// Labels mark what a namesake left behind, such as a retained claim, as ours to adopt.
@@ -206,6 +249,7 @@ impl<'a> Cell<'a> {
             COMPONENT_LABEL: component,
             INDEX_LABEL: self.index.name_any(),
             CELL_LABEL: self.name,
+            PARTITION_LABEL: self.own.place.partition.to_string(),
         })
     }
 
@@ -227,6 +271,10 @@ impl<'a> Cell<'a> {
         object["kind"] = resource.kind.into();
         object["metadata"]["name"] = id.name.clone().into();
         object["metadata"]["labels"] = self.labels(component);
+        if id.name == self.index.name_any() {
+            object["metadata"]["labels"][CELL_LABEL].take();
+            object["metadata"]["labels"][PARTITION_LABEL].take();
+        }
         Child { id, object: with_revision(object) }
     }
 }

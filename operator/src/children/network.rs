@@ -5,7 +5,7 @@ use kube::ResourceExt;
 use serde_json::{Value, json};
 
 use super::{
-    Cell, Child, INDEX_LABEL, Kind, SEARCH,
+    COMPONENT_LABEL, Cell, Child, INDEX_LABEL, Kind, SEARCH,
     server::{METRICS_PORT, PORT},
 };
 
@@ -67,12 +67,15 @@ impl Cell<'_> {
             let from = if peers.is_empty() { json!([default]) } else { json!(peers) };
             json!({"ports": [{"port": port, "protocol": "TCP"}], "from": from})
         };
+        let cells =
+            json!({"podSelector": {"matchLabels": {INDEX_LABEL: self.index.name_any(), COMPONENT_LABEL: SEARCH}}});
         json!({
             "podSelector": {"matchLabels": {INDEX_LABEL: self.index.name_any()}},
             "policyTypes": ["Ingress"],
             "ingress": [
                 rule(PORT, &policy.from, json!({"podSelector": {}})),
                 rule(METRICS_PORT, &policy.metrics_from, json!({"namespaceSelector": {}})),
+                rule(PORT, &[], cells),
             ],
         })
     }

@@ -3,9 +3,10 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use codeindex_crds::Requirements;
+use kube::ResourceExt;
 use serde_json::{Value, json};
 
-use super::{CELL_LABEL, Cell};
+use super::{CELL_LABEL, Cell, INDEX_LABEL, PARTITION_LABEL};
 
 pub const DATA: &str = "/data";
 pub const SECRETS: &str = "/secrets";
@@ -49,7 +50,7 @@ impl Cell<'_> {
         spec["nodeSelector"] = json!((!pods.node_selector.is_empty()).then_some(pods.node_selector));
         spec["tolerations"] = json!((!pods.tolerations.is_empty()).then_some(pods.tolerations));
         spec["priorityClassName"] = json!(pods.priority_class_name);
-        spec["affinity"] = self.with_cell_affinity(json!(pods.affinity));
+        spec["affinity"] = self.with_spread(self.with_cell_affinity(json!(pods.affinity)));
         let labels = overlay(pods.labels, self.labels(component));
         json!({"metadata": {"labels": labels, "annotations": pods.annotations}, "spec": spec})
     }
@@ -67,6 +68,20 @@ impl Cell<'_> {
         let ours =
             json!({"labelSelector": {"matchLabels": {CELL_LABEL: self.name}}, "topologyKey": "kubernetes.io/hostname"});
         *terms = [ours].into_iter().chain(terms.as_array().cloned().unwrap_or_default()).collect();
+        affinity
+    }
+
+    /// Replicas keep apart where they can. A Job needs this too: whichever pod comes first places the volume.
+    fn with_spread(&self, mut affinity: Value) -> Value {
+        let other_replicas = json!({
+            "matchLabels": {INDEX_LABEL: self.index.name_any(), PARTITION_LABEL: self.own.place.partition.to_string()},
+            "matchExpressions": [{"key": CELL_LABEL, "operator": "NotIn", "values": [self.name]}],
+        });
+        let ours = [(100, "kubernetes.io/hostname"), (50, "topology.kubernetes.io/zone")].map(|(weight, key)| {
+            json!({"weight": weight, "podAffinityTerm": {"labelSelector": other_replicas, "topologyKey": key}})
+        });
+        let terms = &mut affinity["podAntiAffinity"]["preferredDuringSchedulingIgnoredDuringExecution"];
+        *terms = ours.into_iter().chain(terms.as_array().cloned().unwrap_or_default()).collect();
         affinity
     }
 }

@@ -1,20 +1,21 @@
-//! The search Deployment and the Service in front of it.
+//! The search Deployment and the Services in front of it.
 
 use codeindex_crds::Requirements;
 use kube::ResourceExt;
 use serde_json::{Value, json};
 
 use super::{
-    CELL_LABEL, COMPONENT_LABEL, Cell, Child, INDEX_LABEL, Kind, SEARCH,
+    CELL_LABEL, COMPONENT_LABEL, Cell, Child, INDEX_LABEL, Id, Kind, PEER, SEARCH,
     pod::{self, DATA, SECRETS, mount, read_only_mount},
     resources::{self, with_defaults},
     with_revision,
 };
 
 pub const SERVER_CONTAINER: &str = "server";
-pub const PORT: u16 = 8080;
+pub const PORT: u16 = codeindex_crds::Cell::PORT;
 pub const METRICS_PORT: u16 = 9090;
 const ZOEKT_ADDRESS: &str = "127.0.0.1:6070";
+const PEER_FOLDER: &str = "/peer";
 
 impl Cell<'_> {
     pub fn service(&self) -> Child {
@@ -26,6 +27,15 @@ impl Cell<'_> {
             ],
         });
         self.child(self.id(Kind::Service), SEARCH, json!({"spec": spec}))
+    }
+
+    /// How other cells reach this one. It refuses connections while no pod is ready, so they try the next replica.
+    pub fn peer_service(&self) -> Child {
+        let spec = json!({
+            "selector": {CELL_LABEL: self.name, COMPONENT_LABEL: SEARCH},
+            "ports": [{"name": "http", "port": PORT, "targetPort": "http", "appProtocol": "http"}],
+        });
+        self.child(Id::new(Kind::Service, &self.name), PEER, json!({"spec": spec}))
     }
 
     pub fn deployment(&self, template: Value, replicas: u32) -> Child {
@@ -41,7 +51,10 @@ impl Cell<'_> {
 
     /// Of the spec, only the names of Secrets and how pods run are in it, so no other edit restarts a search pod.
     pub fn server_template(&self, account_uid: &str) -> Value {
-        let (volumes, secret_mounts) = pod::secrets(self.index.server_secrets());
+        let (mut volumes, secret_mounts) = pod::secrets(self.index.server_secrets());
+        // A sole cell has it too, so that scaling restarts nothing.
+        let token = json!({"audience": self.index.peer_audience(), "path": "token", "expirationSeconds": 3600});
+        volumes.push(json!({"name": "peer", "projected": {"sources": [{"serviceAccountToken": token}]}}));
         let given = self.index.spec.resources.unwrap_or_default();
         let of_server = with_defaults(given.server, resources::SERVER);
         let init = self.container("init", &["codeindex", "init", "--data", DATA], of_server, vec![mount("data", DATA)]);
@@ -74,16 +87,17 @@ impl Cell<'_> {
     }
 
     fn server(&self, resources: Requirements, mut mounts: Vec<Value>) -> Value {
-        mounts.push(read_only_mount("data", DATA));
+        mounts.extend([read_only_mount("peer", PEER_FOLDER), read_only_mount("data", DATA)]);
         mounts.push(json!({"name": "data", "mountPath": format!("{DATA}/inbox"), "subPath": "inbox"}));
-        let (report, listen) = (format!("--report={}", self.name), format!("--listen=0.0.0.0:{PORT}"));
-        let metrics = format!("--metrics=0.0.0.0:{METRICS_PORT}");
-        let command = ["codeindex", "serve", &report, &listen, &metrics];
+        let (listen, metrics) = (format!("--listen=0.0.0.0:{PORT}"), format!("--metrics=0.0.0.0:{METRICS_PORT}"));
+        let command = ["codeindex", "serve", &listen, &metrics];
         let mut container = self.container(SERVER_CONTAINER, &command, resources, mounts);
         // Variables rather than flags, so that `kubectl exec … codeindex explain` finds them too.
         container["env"] = json!([
             {"name": "CODEINDEX_INDEX", "value": self.index.name_any()},
             {"name": "CODEINDEX_NAMESPACE", "value": self.index.namespace()},
+            {"name": "CODEINDEX_CELL", "value": self.own.place},
+            {"name": "CODEINDEX_PEER_TOKEN", "value": format!("{PEER_FOLDER}/token")},
             {"name": "CODEINDEX_DATA", "value": DATA},
             {"name": "CODEINDEX_SECRETS", "value": SECRETS},
             {"name": "CODEINDEX_ZOEKT", "value": ZOEKT_ADDRESS},

@@ -8,10 +8,12 @@ mod settings;
 
 fn all(index: &CodeIndex) -> Vec<Child> {
     let options = options();
-    let cell = Cell::new(index, &options);
+    let mut cell = Cell::new(index, &options);
+    cell.own.place = Place { partition: index.spec.partitions - 1, replica: index.spec.replicas - 1 };
+    cell.name = cell.own.place.name(&index.name_any());
     let deployment = cell.deployment(cell.server_template("account-uid"), 1);
     let job = cell.job(99_999_999, Run::Pushes);
-    [cell.claim(&Value::Null), cell.service(), deployment, job, cell.manifest()]
+    [cell.claim(&Value::Null), cell.service(), deployment, job, cell.manifest(), cell.peer_service(), cell.budget()]
         .into_iter()
         .chain(cell.rights())
         .chain(cell.network_children())
@@ -51,6 +53,7 @@ fn every_field_exists_in_its_kind() {
             Kind::Pod => json!(typed::<Pod>(object)),
             Kind::Ingress => json!(typed::<Ingress>(object)),
             Kind::NetworkPolicy => json!(typed::<NetworkPolicy>(object)),
+            Kind::PodDisruptionBudget => json!(typed::<PodDisruptionBudget>(object)),
             // It has no type here. A cluster scenario checks it against the real CRD.
             Kind::HTTPRoute => continue,
         };
@@ -98,6 +101,7 @@ fn pods_of_a_cell_attract_each_other_and_the_service_selects_only_servers() {
 fn the_longest_name_fits_and_tracking_labels_stay_behind() {
     let mut index = index();
     index.metadata.name = Some("n".repeat(40));
+    (index.spec.partitions, index.spec.replicas) = (32, 5);
     index.labels_mut().insert("app.kubernetes.io/instance".into(), "argo-application".into());
     index.annotations_mut().insert("argocd.argoproj.io/tracking-id".into(), "argo-application".into());
     for Child { id, object } in all(&index) {
@@ -133,7 +137,8 @@ fn a_jobs_manifest_has_the_uid_the_rebuild_request_and_the_same_sources() {
     let mut index = index();
     index.annotations_mut().insert(REBUILD_AT.into(), "today".into());
     let manifest = one(&index, Kind::ConfigMap);
-    let given: CodeIndex = serde_json::from_str(manifest["data"]["codeindex.json"].as_str().unwrap()).unwrap();
+    let list: Value = serde_json::from_str(manifest["data"]["codeindex.json"].as_str().unwrap()).unwrap();
+    let given: CodeIndex = typed(list["items"][0].clone());
     assert_eq!((given.uid(), given.annotations()), (index.uid(), index.annotations()));
     assert_eq!(given.spec.sync_fingerprint(), index.spec.sync_fingerprint());
 }

@@ -1,7 +1,13 @@
 use codeindex_crds::{REBUILD_AT, REQUESTED_AT, Size};
+use kube::ResourceExt;
+use serde_json::json;
 
 use super::*;
-use crate::fixtures::{World, cannot_pull, dynamic, typed};
+use crate::{
+    children::Kind,
+    fixtures::{World, cannot_pull, dynamic, typed},
+    pods,
+};
 
 const NOTHING: [&str; 0] = [];
 const PASS: &str = "start Pass acme-0-0-sync-2";
@@ -138,6 +144,19 @@ fn a_job_that_cannot_start_gives_way_to_one_with_the_new_image() {
     assert_eq!(world.reconcile(), NOTHING);
     world.options.image = "codeindex:2".into();
     assert_eq!(world.reconcile(), ["apply Deployment", "delete acme-0-0-sync-1"]);
+}
+
+#[test]
+fn pods_that_a_drain_stranded_are_replaced_once_nothing_holds_them_to_the_old_node() {
+    let message = "0/2 nodes are available: 1 node(s) didn't match pod affinity rules, 1 node(s) were unschedulable.";
+    let refusal = json!({"type": "PodScheduled", "status": "False", "reason": "Unschedulable", "message": message});
+    let mut world = World::starting();
+    world.seen.pods[0].spec.as_mut().unwrap().node_name = Some("drained".into());
+    world.server_pod("next", json!({"conditions": [refusal]}));
+    world.job_pod(json!({"conditions": [refusal]}));
+    assert_eq!(world.reconcile(), NOTHING);
+    world.remove_pod("server");
+    assert_eq!(world.reconcile()[1..], ["delete next", "delete acme-0-0-sync-1"]);
 }
 
 #[test]

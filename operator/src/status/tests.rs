@@ -3,15 +3,19 @@ use serde_json::json;
 
 use super::*;
 use crate::{
-    children::{Cell, Kind},
+    children::Kind,
     fixtures::{World, cannot_pull, dynamic},
     observe,
-    plan::plan,
 };
 
-/// Each condition as `Type=Status`, and then the reason and message of `kind`.
+/// Each condition but `Scaled` as `Type=Status`, and then the reason and message of `kind`.
 fn summary(status: &CodeIndexStatus, kind: &str) -> String {
-    let all: Vec<_> = status.conditions.iter().map(|one| format!("{}={}", one.type_, one.status)).collect();
+    let all: Vec<_> = status
+        .conditions
+        .iter()
+        .filter(|one| one.type_ != SCALED)
+        .map(|one| format!("{}={}", one.type_, one.status))
+        .collect();
     let condition = status.conditions.iter().find(|condition| condition.type_ == kind).unwrap();
     format!("{} {}: {}", all.join(" "), condition.reason, condition.message)
 }
@@ -153,7 +157,7 @@ fn a_refused_job_costs_only_synced_and_retries_slow_down() {
         ))]
     };
     let derive_with = |world: &World, refused: Refused| {
-        let findings = plan(&Cell::new(&world.index, &world.options), &world.status, &world.seen, world.now).findings;
+        let findings = world.plan().findings;
         derive(&world.index, &world.status, &findings, &refused, world.now)
     };
     let of_child = derive_with(&world, Refused { children: quota(), syncing: Vec::new() });
@@ -180,6 +184,18 @@ fn progress_shows_without_moving_transition_times() {
     world.report("server", |report| report.progress = Some(ProgressReport { done: 3, total: 10 }));
     world.reconcile();
     assert_eq!((world.status.sync.as_deref(), &world.status.conditions), (Some("Syncing 3/10"), &conditions));
+}
+
+#[test]
+fn a_full_volume_is_a_condition_for_as_long_as_it_lasts() {
+    let full = |world: &mut World| world.report("server", |report| report.storage_low = Some("no room".into()));
+    check(World::ready(), full, STORAGE_LOW, "Ready=True StorageLow=True Synced=True VolumeFull: acme-0-0: no room");
+    let freed = |world: &mut World| {
+        full(world);
+        world.reconcile();
+        world.report("server", |report| report.storage_low = None);
+    };
+    check(World::ready(), freed, READY, "Ready=True Synced=True Searchable");
 }
 
 #[test]

@@ -39,7 +39,7 @@ fn snapshot_at(
     gates.follow(&manifest);
     let loaded = loaded.iter().map(|(build, shards)| (BuildId(*build), *shards)).collect();
     let now = Timestamp::now() + Duration::from_secs(later);
-    Snapshot::new(&Volume::at("unused"), catalog, &Admission::new(&manifest.index, &gates), &loaded, earlier, now)
+    Snapshot::new(&Volume::at("unused"), catalog, &Admission::new(&manifest, &gates), &loaded, earlier, now)
 }
 
 fn names(snapshot: &Snapshot) -> Vec<&str> {
@@ -144,7 +144,12 @@ fn checks_that_are_rationed_or_suspended_are_said() {
     let now = Timestamp::now();
     let mut catalog =
         catalog([indexed(1, "git/behind", 1), Repo { checked_at: Some(now), ..indexed(2, "git/fresh", 2) }]);
-    let pass = codeindex_volume::Pass { fingerprint: String::new(), finished_at: now, lag_seconds: Some(900) };
+    let pass = codeindex_volume::Pass {
+        fingerprint: String::new(),
+        held: [1].into(),
+        finished_at: now,
+        lag_seconds: Some(900),
+    };
     catalog.pass = Some(pass);
     let snapshot = snapshot_at(json!({"suspend": true}), &catalog, &[(1, 2), (2, 2)], None, 0);
 

@@ -155,7 +155,8 @@ fn a_network_policy_never_has_a_rule_that_admits_everybody() {
         items(&policy["spec"]["ingress"]).map(|rule| json!([rule["ports"][0]["port"], rule["from"]])).collect()
     };
     let of_cluster = json!([9090, [{"namespaceSelector": {}}]]);
+    let cells = json!([8080, [{"podSelector": {"matchLabels": {INDEX_LABEL: "acme", COMPONENT_LABEL: SEARCH}}}]]);
     let least = with(json!({"networkPolicy": {"from": []}}));
-    assert_eq!(peers(least), [json!([8080, [{"podSelector": {}}]]), of_cluster.clone()]);
-    assert_eq!(peers(tuned()), [json!([8080, [{"ipBlock": {"cidr": "192.0.2.0/24"}}]]), of_cluster]);
+    assert_eq!(peers(least), [json!([8080, [{"podSelector": {}}]]), of_cluster.clone(), cells.clone()]);
+    assert_eq!(peers(tuned()), [json!([8080, [{"ipBlock": {"cidr": "192.0.2.0/24"}}]]), of_cluster, cells]);
 }
