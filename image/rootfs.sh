@@ -23,7 +23,8 @@ add_program() { # add_program FILE DESTINATION: with the libraries that it loads
   while read -r library; do
     case $library in
       "${file%/*}"/*) copy "$library" "$(realpath -sm "${2%/*}${library#"${file%/*}"}")" ;; # found through $ORIGIN
-      *) copy "$library" "$library" ;;
+      /lib* | /usr/lib*) copy "$library" "$library" ;;
+      *) copy "$library" "/usr/lib/${library##*/}" ;; # found through ld.so.conf, which the image lacks
     esac
   done < <(ldd "$file" 2>/dev/null | grep -oP '/\S+(?= \(0x)')
 }
