@@ -123,13 +123,14 @@ fn missing(mirror: &Mirror, commit: &Commit, path: &str) -> Result<Error, Error>
 
 /// The error for a path that leads through a symbolic link or into a submodule.
 fn behind_link(mirror: &Mirror, commit: &Commit, path: &str) -> Result<Option<Error>, Error> {
-    for (end, _) in path.match_indices('/') {
-        let Some(entry) = mirror.entry(commit, &path[..end])? else { break };
-        if matches!(entry.kind(), EntryKind::Symlink | EntryKind::Submodule) {
-            return Ok(Some(Error::Invalid(format!("`{}` is {}.", &path[..end], Content::read(mirror, &entry)?))));
-        }
-    }
-    Ok(None)
+    // Each lookup starts at the root, so trying every folder of a deep path in turn would take its length squared.
+    let ends: Vec<_> = path.match_indices('/').map(|(end, _)| end).collect();
+    let is_folder =
+        |end: &usize| matches!(mirror.entry(commit, &path[..*end]), Ok(Some(it)) if it.kind() == EntryKind::Folder);
+    let Some(start) = ends.get(ends.partition_point(is_folder)).map(|end| &path[..*end]) else { return Ok(None) };
+    let link =
+        mirror.entry(commit, start)?.filter(|entry| matches!(entry.kind(), EntryKind::Symlink | EntryKind::Submodule));
+    link.map(|link| Ok(Error::Invalid(format!("`{start}` is {}.", Content::read(mirror, &link)?)))).transpose()
 }
 
 pub(crate) fn file_name(path: &str) -> &str {
