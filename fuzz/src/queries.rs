@@ -42,6 +42,38 @@ fn depth(query: &Query) -> usize {
     }
 }
 
+/// What is searched for in place of a pattern must lose none of its matches.
+fn check_shortcuts(text: &Text, searched: &str) {
+    let Pattern::Regex(regex) = &text.pattern else { return };
+    let Ok(compiled) = text.pattern.compile(text.case_sensitive) else { return };
+    let found = compiled.find(searched.as_bytes());
+    let contains = |literal: &str| has(searched, literal, text.case_sensitive);
+    if let Some(choices) = regex.as_choices().filter(|_| text.case_sensitive) {
+        assert_eq!(choices.iter().any(|choice| contains(choice)), found.is_some(), "{choices:?}");
+    }
+    let Some(found) = found else { return };
+    assert!(!found.is_empty() || text.pattern.may_be_empty() && !text.is_looked_up());
+    assert!(contains(text.pattern.required_text()) && text.pattern.as_whole().is_none_or(contains));
+    assert!(selects(&text.required_query(), searched), "{:?}", text.required_query());
+}
+
+fn has(searched: &str, literal: &str, case_sensitive: bool) -> bool {
+    let in_any_case = || Pattern::Literal(literal.into()).compile(false).ok();
+    searched.contains(literal) || !case_sensitive && in_any_case().is_none_or(|it| it.is_match(searched.as_bytes()))
+}
+
+fn selects(query: &Query, searched: &str) -> bool {
+    match query {
+        Query::Const(all) => *all,
+        Query::And(children) => children.iter().all(|child| selects(child, searched)),
+        Query::Or(children) => children.iter().any(|child| selects(child, searched)),
+        Query::Text(Text { pattern: Pattern::Literal(text), case_sensitive, .. }) => {
+            has(searched, text, *case_sensitive)
+        }
+        other => panic!("the index cannot look up {other:?}"),
+    }
+}
+
 struct Leaves<'a> {
     searched: &'a str,
     seen: usize,
@@ -51,18 +83,9 @@ struct Leaves<'a> {
 impl Resolve for Leaves<'_> {
     type Error = Infallible;
 
-    /// Shards that lack the required text are not searched, so a wrong one would lose matches.
     fn text(&mut self, text: &Text) -> Query {
         self.seen += 1;
-        if let Pattern::Regex(regex) = &text.pattern
-            && let Ok(compiled) = regex.compile(true)
-        {
-            let is_match = compiled.is_match(self.searched.as_bytes());
-            assert!(
-                !is_match || self.searched.contains(text.pattern.required_text()),
-                "a match lacks the required text"
-            );
-        }
+        check_shortcuts(text, self.searched);
         Query::Text(text.clone())
     }
 

@@ -152,6 +152,11 @@ impl Client {
         Self { turns: Some(turns), ..self }
     }
 
+    /// To hold while running a [`Scan`](crate::Scan), so that one caller has no more threads than there are cores.
+    pub async fn turn_to_scan(&self) -> Option<impl Send> {
+        self.turns.as_ref()?.to_scan().await
+    }
+
     /// Dropping the future cancels the search in Zoekt.
     pub async fn search(&self, query: &Query, options: Options) -> Result<Matches, Error> {
         let search = |time| within(time + GRACE, self.collect(query, Options { time, ..options }));

@@ -4,10 +4,14 @@
 //! ones would make everybody else wait. A caller therefore has one place for a request of any length. Beside it, a few
 //! more may run on trial; one that turns out slow is cancelled, and waits for that place.
 
-use std::{sync::Arc, time::Duration};
+use std::{
+    sync::{Arc, LazyLock},
+    thread::available_parallelism,
+    time::Duration,
+};
 
 use tokio::{
-    sync::Semaphore,
+    sync::{Semaphore, SemaphorePermit},
     time::{Instant, timeout, timeout_at},
 };
 
@@ -23,15 +27,22 @@ pub struct Turns(Arc<Places>);
 struct Places {
     lasting: Semaphore,
     trials: Semaphore,
+    scans: Semaphore,
 }
 
 impl Default for Turns {
     fn default() -> Self {
-        Self(Arc::new(Places { lasting: Semaphore::new(1), trials: Semaphore::new(TRIALS) }))
+        static CORES: LazyLock<usize> = LazyLock::new(|| available_parallelism().map_or(1, usize::from));
+        let [lasting, trials, scans] = [1, TRIALS, *CORES].map(Semaphore::new);
+        Self(Arc::new(Places { lasting, trials, scans }))
     }
 }
 
 impl Turns {
+    pub(crate) async fn to_scan(&self) -> Option<SemaphorePermit<'_>> {
+        self.0.scans.acquire().await.ok()
+    }
+
     /// Runs `request`, at most twice, with what is left of `time`. `None` if all of that went on waiting.
     pub(crate) async fn take<F: Future>(&self, time: Duration, request: impl Fn(Duration) -> F) -> Option<F::Output> {
         let end = Instant::now() + time;

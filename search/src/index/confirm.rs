@@ -40,6 +40,7 @@ impl Searcher {
             if !are_all && most == MAX_CANDIDATES {
                 break;
             }
+            let _turn = self.zoekt.turn_to_scan().await;
             let Some((found, is_full)) = confirmed(selection, candidates, scan, options, left()).await? else { break };
             if are_all || is_full {
                 return Ok(Some(found));
