@@ -95,6 +95,7 @@ enum Command {
 fn main() -> ExitCode {
     let command = Flags::parse().command;
     logging::start();
+    allow_many_open_files();
     // A worker's memory is limited, so it does without a thread for every core.
     let mut runtime = match command {
         Command::OutlineWorker => tokio::runtime::Builder::new_current_thread(),
@@ -131,6 +132,16 @@ async fn run(command: Command) -> Result<ExitCode> {
         Command::Init { data } => drop(Volume::create(data)?),
     }
     Ok(ExitCode::SUCCESS)
+}
+
+/// A container may start with 1,024, and each search in flight holds some shards open. It works without.
+fn allow_many_open_files() {
+    use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+    let Rlimit { current, maximum } = getrlimit(Resource::Nofile);
+    let wanted = maximum.unwrap_or(u64::MAX).min(65_536);
+    if current.is_some_and(|current| current < wanted) {
+        let _ = setrlimit(Resource::Nofile, Rlimit { current: Some(wanted), maximum });
+    }
 }
 
 fn completions(shell: clap_complete::Shell) -> String {
