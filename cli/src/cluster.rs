@@ -52,6 +52,9 @@ pub struct ServeFlags {
     /// Where zoekt-webserver listens.
     #[arg(long, env = "CODEINDEX_ZOEKT", value_name = "ADDR")]
     zoekt: SocketAddr,
+    /// The service-account token to show the index's other cells.
+    #[arg(long, env = "CODEINDEX_PEER_TOKEN", value_name = "FILE")]
+    peer_token: Option<PathBuf>,
     #[command(flatten)]
     metrics: metrics::Flags,
 }
@@ -91,6 +94,7 @@ pub async fn serve(flags: ServeFlags) -> Result<()> {
         report,
         cluster_keys,
         metrics: flags.metrics.for_server(&first).await?,
+        peer_token: flags.peer_token,
         status_page: Some(StatusListener::open(status::POD_PORT).await.context("cannot serve the status page")?),
         shutdown,
     };

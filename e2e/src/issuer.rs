@@ -2,7 +2,7 @@
 
 use std::{net::Ipv4Addr, sync::Arc};
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use aws_lc_rs::signature::{ECDSA_P256_SHA256_FIXED_SIGNING, EcdsaKeyPair};
 use axum::{Json, Router, http::StatusCode, routing::get};
 use jiff::Timestamp;
@@ -83,6 +83,11 @@ impl Issuer {
         let (id, key) = &self.state.lock().key;
         let header = Header { kid: Some(id.clone()), ..Header::new(Algorithm::ES256) };
         Ok(jsonwebtoken::encode(&header, &self.claims(changes), key)?)
+    }
+
+    /// Its JSON Web Key Set.
+    pub fn keys(&self) -> Result<Value> {
+        self.state.lock().jwks().context("it is down")
     }
 
     /// Replaces its one key, withdrawing the old one.

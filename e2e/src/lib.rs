@@ -2,6 +2,7 @@
 //! drive the `codeindex` binary as its users do.
 
 pub mod browser;
+pub mod cells;
 pub mod cluster;
 pub mod corpus;
 pub mod costly;

@@ -134,17 +134,9 @@ impl Site {
     }
 
     pub fn start_with(&self, flags: &[&str]) -> Result<Up> {
-        let log = self.folder.path().join("up.log");
         let mut command = self.command("up")?;
-        command.args(flags).stdout(Stdio::piped()).stderr(File::create(&log)?);
-        let mut child = command.spawn().context("cannot start codeindex; build it first")?;
-        let mut lines = BufReader::new(child.stdout.as_mut().context("no output")?).lines().map_while(Result::ok);
-        let (line, second) = (lines.next().unwrap_or_default(), lines.next().unwrap_or_default());
-        let status_url = second.trim_start_matches("Status at ").to_owned();
-        let base = line.split_whitespace().find_map(|word| word.strip_suffix("/mcp")).map(str::to_owned);
-        let mut up = Up { child, log, base: String::new(), status_url, http: Client::builder().no_proxy().build()? };
-        up.base = base.with_context(|| format!("up did not start: {}", up.log()))?;
-        Ok(up)
+        command.args(flags);
+        Up::spawn(command, self.folder.path().join("up.log"))
     }
 }
 
@@ -169,6 +161,19 @@ pub struct Answer {
 }
 
 impl Up {
+    /// Runs a `codeindex up`, and waits only until it listens.
+    pub(crate) fn spawn(mut command: Command, log: PathBuf) -> Result<Self> {
+        command.stdout(Stdio::piped()).stderr(File::create(&log)?);
+        let mut child = command.spawn().context("cannot start codeindex; build it first")?;
+        let mut lines = BufReader::new(child.stdout.as_mut().context("no output")?).lines().map_while(Result::ok);
+        let (line, second) = (lines.next().unwrap_or_default(), lines.next().unwrap_or_default());
+        let status_url = second.trim_start_matches("Status at ").to_owned();
+        let base = line.split_whitespace().find_map(|word| word.strip_suffix("/mcp")).map(str::to_owned);
+        let mut up = Up { child, log, base: String::new(), status_url, http: Client::builder().no_proxy().build()? };
+        up.base = base.with_context(|| format!("up did not start: {}", up.log()))?;
+        Ok(up)
+    }
+
     pub fn url(&self) -> String {
         format!("{}/mcp", self.base)
     }

@@ -59,6 +59,7 @@ impl Backend for Foreign {
             cancel,
             share: Default::default(),
             refresher: None,
+            fanout: None,
         };
         tools::without_mirrors::call(tool, arguments, &call).await
     }

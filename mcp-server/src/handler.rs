@@ -5,7 +5,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-use codeindex_volume::Progress;
+use codeindex_volume::{Progress, Scope};
 use http::request::Parts;
 use rmcp::{
     ErrorData, RoleServer, ServerHandler,
@@ -15,12 +15,16 @@ use rmcp::{
     },
     service::RequestContext,
 };
+use secrecy::SecretString;
 use tokio_util::sync::CancellationToken;
 
 use crate::{
     Server,
+    access::ShutOut,
     auth::Caller,
+    peers::{self, Fanout},
     refresh::Refresher,
+    state::State,
     tools::{self, Answer, Call},
 };
 
@@ -34,6 +38,8 @@ const MAX_AUDITED_BYTES: usize = 4096;
 #[derive(Clone)]
 pub struct Arrival {
     pub caller: Arc<Caller>,
+    /// For other cells, which verify the caller for themselves.
+    pub token: SecretString,
     pub began: Instant,
 }
 
@@ -60,11 +66,11 @@ impl ServerHandler for Handler {
         context: RequestContext<RoleServer>,
     ) -> Result<CallToolResponse, ErrorData> {
         let arrival = context.extensions.get::<Parts>().and_then(|parts| parts.extensions.get::<Arrival>());
-        let Arrival { caller, began } =
+        let Arrival { caller, token, began } =
             arrival.ok_or_else(|| ErrorData::internal_error("the call has no verified caller", None))?;
         let (tool, arguments) = (clipped(&request.name), request.arguments.unwrap_or_default());
 
-        let ended = context.ct.run_until_cancelled(self.call(caller, tool, &arguments, &context.ct)).await;
+        let ended = context.ct.run_until_cancelled(self.call(caller, Some(token), tool, &arguments, &context.ct)).await;
         let (outcome, answer) = ended.filter(|_| !context.ct.is_cancelled()).unwrap_or(("cancelled", None));
         self.0.metrics.count_call(tool, outcome, began.elapsed());
         tracing::info!(
@@ -106,6 +112,7 @@ impl Handler {
     pub async fn call(
         &self,
         caller: &Arc<Caller>,
+        token: Option<&SecretString>,
         tool: &str,
         arguments: &JsonObject,
         cancel: &CancellationToken,
@@ -123,35 +130,61 @@ impl Handler {
             let mut states = server.states.clone();
             drop(tokio::time::timeout(FOLDERS_PATIENCE, states.wait_for(|state| state.ready)).await);
             state = server.state();
-        } else if !state.healthy {
+        } else if !state.healthy && state.manifest.cell.topology.replicas == 1 {
             let mut states = server.states.clone();
             drop(tokio::time::timeout(STARTUP_PATIENCE, states.wait_for(|state| state.healthy)).await);
             state = server.state();
         }
-        let mut scope = match state.policy.scope(caller).await {
-            Ok(scope) => scope,
-            Err(shut_out) => return ("denied", refusal(shut_out.to_string())),
+        let answer = match token.filter(|_| !peers::is_alone(&state.manifest)) {
+            Some(token) => peers::answer(server, (caller, token), tool, arguments, cancel).await,
+            None => self.answer_alone(&state, caller, tool, arguments, cancel).await,
         };
+        match answer {
+            Ok(Some(answer)) if !answer.is_error => ("ok", Some(answer)),
+            Ok(failed) => ("error", failed),
+            Err(shut_out) => ("denied", refusal(shut_out.to_string())),
+        }
+    }
+
+    async fn answer_alone(
+        &self,
+        state: &State,
+        caller: &Arc<Caller>,
+        tool: &str,
+        arguments: &JsonObject,
+        cancel: &CancellationToken,
+    ) -> Result<Option<Answer>, ShutOut> {
+        let mut scope = state.policy.scope(caller).await?;
         if let Some(progress) = state.catching_up() {
             scope.add_notice(format!(
                 "{} The rest may be missing or out of date; ask again shortly.",
                 how_far(progress)
             ));
         }
-        let refresher = Some(Refresher::new(server.clone(), caller.clone()));
-        let share = server.limiter.share(&caller.principal);
-        let call = Call {
+        Ok(tools::call(tool, arguments, &self.0.call(state, caller, scope, cancel, None)).await)
+    }
+}
+
+impl Server {
+    /// `fanout` leads to the other partitions that `scope` has repositories of.
+    pub(crate) fn call(
+        self: &Arc<Self>,
+        state: &State,
+        caller: &Arc<Caller>,
+        scope: Scope,
+        cancel: &CancellationToken,
+        fanout: Option<Arc<Fanout>>,
+    ) -> Call {
+        let share = self.limiter.share(&caller.principal);
+        Call {
             scope,
-            searcher: server.searcher.taking(share.zoekt.clone()),
+            searcher: self.searcher.taking(share.zoekt.clone()).reaching(fanout.clone().map(|fanout| fanout as _)),
             share,
-            limits,
+            limits: state.manifest.index.spec.limits,
             manifest: Some(state.manifest.clone()),
             cancel: cancel.clone(),
-            refresher,
-        };
-        match tools::call(tool, arguments, &call).await {
-            Some(answer) if !answer.is_error => ("ok", Some(answer)),
-            failed => ("error", failed),
+            refresher: Some(Refresher::new(self.clone(), caller.clone())),
+            fanout,
         }
     }
 }

@@ -15,6 +15,7 @@ mod handler;
 mod limits;
 mod metrics;
 mod owner;
+mod peers;
 mod refresh;
 mod state;
 pub mod status;
@@ -27,6 +28,7 @@ mod web;
 use std::{
     io,
     net::{Ipv4Addr, SocketAddr},
+    path::PathBuf,
     sync::Arc,
     time::Duration,
 };
@@ -66,6 +68,8 @@ pub struct Wiring {
     pub report: watch::Sender<Report>,
     /// The keys of the cluster's service-account tokens. `None` outside a cluster.
     pub cluster_keys: Option<ClusterKeys>,
+    /// The file of the token that this cell shows the others.
+    pub peer_token: Option<PathBuf>,
     /// The server adds its metrics to this.
     pub metrics: prometheus::Registry,
     pub status_page: Option<status::StatusListener>,
@@ -93,12 +97,19 @@ struct Server {
     limiter: limits::Limiter,
     hook_limits: web::HookLimits,
     metrics: metrics::Metrics,
+    peers: peers::Peers,
     shutdown: CancellationToken,
 }
 
 impl Server {
     fn state(&self) -> Arc<State> {
         self.states.borrow().clone()
+    }
+
+    /// For a verified webhook about a repository that this cell holds.
+    async fn take_delivery(&self, hint: Hint) -> Result<(), VolumeError> {
+        self.metrics.pushes.arrived(&hint, jiff::Timestamp::now());
+        self.enqueue(hint).await
     }
 
     /// Logs a failure, whose cause is not for callers.
@@ -120,6 +131,7 @@ pub async fn serve(wiring: Wiring) -> Result<(), ServeError> {
         listener,
         report,
         cluster_keys,
+        peer_token,
         metrics,
         status_page,
         owner,
@@ -141,6 +153,7 @@ pub async fn serve(wiring: Wiring) -> Result<(), ServeError> {
         limiter: limits::Limiter::default(),
         hook_limits: web::HookLimits::default(),
         metrics,
+        peers: peers::Peers::new(peer_token),
         shutdown: shutdown.clone(),
     };
     let server = Arc::new(server);

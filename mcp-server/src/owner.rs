@@ -41,7 +41,7 @@ impl Owner {
                 && tokio::time::timeout(STALL, states.wait_for(|state| state.ready)).await.is_err()
                 && self.server.state().report.progress.is_some()
             {}
-            Handler(self.server.clone()).call(&self.caller, tool, arguments, &cancel).await.1
+            Handler(self.server.clone()).call(&self.caller, None, tool, arguments, &cancel).await.1
         };
         let report = async {
             let (mut states, mut last) = (self.server.states.clone(), None);

@@ -2,13 +2,21 @@
 
 use std::{sync::Arc, time::Duration};
 
+use codeindex_crds::Place;
 use codeindex_volume::{Hint, Repo, Scope, VolumeError};
+use futures::future::join_all;
 use jiff::Timestamp;
 
-use crate::{Server, auth::Caller};
+use crate::{
+    Server,
+    auth::Caller,
+    peers::{self, Fanout},
+    state::{State, key_of},
+};
 
 pub const PATIENCE: Duration = Duration::from_secs(20);
 
+#[derive(serde::Serialize, serde::Deserialize)]
 pub enum Refreshed {
     /// Every push made before the request is searchable. This is the repository as it is served now.
     Current(Box<Repo>),
@@ -31,12 +39,54 @@ impl Refresher {
         Self { server, caller }
     }
 
-    pub async fn refresh(&self, repo: &Repo) -> Result<Refreshed, VolumeError> {
+    /// Asks every cell that holds the repository, and waits for those that calls may go to. `None` if it cannot be queued.
+    pub async fn refresh(&self, repo: &Repo, fanout: Option<&Fanout>) -> Option<Refreshed> {
+        let Some(fanout) = fanout else { return self.refresh_here(repo, true).await.ok()? };
+        let (state, key) = (self.server.state(), key_of(repo));
+        let (topology, name) = (&state.manifest.cell.topology, repo.name());
+        let (owner, serving) = (fanout.owner(key), topology.serving);
+        let ask = async |place: Place| {
+            let is_chosen = place.partition == owner && fanout.is_chosen(place);
+            let asked = match place == fanout.own_place() {
+                _ if place.partition != owner => None,
+                true => self.refresh_own(&state, &name, is_chosen || state.is_whole(serving)).await,
+                false => fanout.refresh(place, &name).await.ok(),
+            };
+            if asked.is_none() {
+                tokio::spawn(peers::deliver(self.server.clone(), place, hint(repo)));
+            }
+            (is_chosen, asked.flatten())
+        };
+        let (chosen, others): (Vec<_>, Vec<_>) = join_all(topology.holders(key).map(ask).collect::<Vec<_>>())
+            .await
+            .into_iter()
+            .partition(|(is_chosen, _)| *is_chosen);
+        let mut behind = others.into_iter().filter_map(|(_, refreshed)| refreshed);
+        match chosen.into_iter().next()?.1? {
+            Refreshed::Current(now) => Some(
+                behind
+                    .find(|other| !matches!(other, Refreshed::Current(_) | Refreshed::Gone))
+                    .unwrap_or(Refreshed::Current(now)),
+            ),
+            other => Some(other),
+        }
+    }
+
+    /// By name, since the record that the call has may be another replica's. `None` if this one cannot take it up.
+    pub async fn refresh_own(&self, state: &State, name: &str, waits: bool) -> Option<Option<Refreshed>> {
+        let scope = state.policy.scope(&self.caller).await.ok()?;
+        self.refresh_here(scope.repo(name)?.repo(), waits).await.ok()
+    }
+
+    /// Gives the outcome only if `waits`.
+    async fn refresh_here(&self, repo: &Repo, waits: bool) -> Result<Option<Refreshed>, VolumeError> {
         let asked = Timestamp::now();
-        let hint = Hint::Push { source: repo.source.clone(), host_id: repo.host_id.clone(), path: None };
-        self.server.enqueue(hint).await?;
-        let waited = tokio::time::timeout(PATIENCE, self.wait(repo, asked));
-        Ok(self.server.shutdown.run_until_cancelled(waited).await.and_then(Result::ok).unwrap_or(Refreshed::Queued))
+        self.server.enqueue(hint(repo)).await?;
+        if !waits {
+            return Ok(None);
+        }
+        let waited = self.server.shutdown.run_until_cancelled(tokio::time::timeout(PATIENCE, self.wait(repo, asked)));
+        Ok(Some(waited.await.and_then(Result::ok).unwrap_or(Refreshed::Queued)))
     }
 
     async fn wait(&self, before: &Repo, asked: Timestamp) -> Refreshed {
@@ -60,4 +110,8 @@ impl Refresher {
             }
         }
     }
+}
+
+fn hint(repo: &Repo) -> Hint {
+    Hint::Push { source: repo.source.clone(), host_id: repo.host_id.clone(), path: None }
 }

@@ -7,6 +7,7 @@ pub mod files;
 mod globs;
 pub mod history;
 pub mod index;
+pub mod partitions;
 pub mod paths;
 pub mod repos;
 pub mod semantic;

@@ -2,6 +2,7 @@
 
 use codeindex_zoekt::query::Query;
 use globset::{Glob, GlobSet};
+use serde::{Deserialize, Serialize};
 
 use crate::{Error, globs};
 
@@ -9,7 +10,7 @@ use crate::{Error, globs};
 ///
 /// A pattern names files, or folders with all that is in them, from the repository's root: `src`, `src/` and `./src`
 /// are the same. A glob without a slash, such as `*.rs`, applies at any depth, and so does a bare name in `exclude`.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct PathFilter {
     include: Option<Patterns>,
     exclude: Option<Patterns>,
@@ -72,10 +73,25 @@ impl PathFilter {
     }
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(into = "Vec<String>", try_from = "Vec<String>")]
 struct Patterns {
     globs: Vec<Glob>,
     set: GlobSet,
+}
+
+impl From<Patterns> for Vec<String> {
+    fn from(patterns: Patterns) -> Self {
+        patterns.globs.iter().map(Glob::to_string).collect()
+    }
+}
+
+impl TryFrom<Vec<String>> for Patterns {
+    type Error = Error;
+
+    fn try_from(written: Vec<String>) -> Result<Self, Error> {
+        Self::of(written.iter().map(|glob| globs::compile(glob)).collect::<Result<_, _>>()?)
+    }
 }
 
 impl Patterns {

@@ -16,6 +16,6 @@ pub mod words;
 
 pub use model::{Model, ModelError};
 pub use query::{Query, QueryError, Unit};
-pub use rank::{About, Hit, Matches, Part, Source, Statistics};
+pub use rank::{About, Candidate, Hit, Matches, Part, Source, Statistics};
 pub use segment::{FileEntry, Place, Segment, SegmentWriter, VERSION};
 pub use vectors::{Key, Vector, VectorWriter, Vectors};

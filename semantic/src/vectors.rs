@@ -31,7 +31,7 @@ impl Key {
 }
 
 /// A direction: its values times its scale have length 1, or 0.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, serde::Serialize, serde::Deserialize)]
 pub struct Vector {
     scale: f32,
     /// Each is an `i8`.

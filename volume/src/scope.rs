@@ -38,6 +38,8 @@ pub struct Served {
     repos: Vec<ServedRepo>,
     positions_by_build: HashMap<BuildId, u32>,
     hidden_files: HiddenFiles,
+    /// For each repository, the other partition that holds it. Empty if all are on this volume.
+    partitions: Vec<Option<u32>>,
 }
 
 impl Served {
@@ -50,7 +52,7 @@ impl Served {
                 served.repo.index.iter().flat_map(Index::builds).map(move |build| (build.id, position))
             })
             .collect();
-        Self { volume, repos, positions_by_build, hidden_files }
+        Self { volume, repos, positions_by_build, hidden_files, partitions: Vec::new() }
     }
 
     /// Sorted by name. A [`Scope`] is a set of positions in this list.
@@ -71,6 +73,24 @@ impl Scope {
     /// `visible` holds positions in [`Served::repos`]. `notices` go into every answer.
     pub fn new(served: Arc<Served>, visible: Arc<RoaringBitmap>, notices: Vec<String>) -> Self {
         Self { served, visible, notices }
+    }
+
+    /// These repositories, which are in order of name, and no others. Those with a partition are only records of what
+    /// it holds: their numbers and build ids must be unlike any on this volume. The rest must be from this scope.
+    pub fn joined(&self, repos: Vec<(ServedRepo, Option<u32>)>) -> Self {
+        let visible = Arc::new((0..repos.len() as u32).collect());
+        let (repos, partitions) = repos.into_iter().unzip();
+        let served = Served::new(self.served.volume.clone(), repos, self.served.hidden_files.clone());
+        Self::new(Arc::new(Served { partitions, ..served }), visible, Vec::new())
+    }
+
+    /// The part of it that is at these positions in [`Served::repos`].
+    pub fn within(&self, positions: &RoaringBitmap) -> Self {
+        Self::new(self.served.clone(), Arc::new(&*self.visible & positions), self.notices.clone())
+    }
+
+    pub fn with_notices(self, notices: Vec<String>) -> Self {
+        Self { notices, ..self }
     }
 
     pub fn add_notice(&mut self, notice: String) {
@@ -118,7 +138,7 @@ impl Scope {
     }
 
     fn handle(&self, position: u32) -> Option<RepoHandle<'_>> {
-        Some(RepoHandle { served: &self.served, entry: self.served.repos.get(position as usize)? })
+        Some(RepoHandle { served: &self.served, entry: self.served.repos.get(position as usize)?, position })
     }
 }
 
@@ -127,6 +147,7 @@ impl Scope {
 pub struct RepoHandle<'a> {
     served: &'a Served,
     entry: &'a ServedRepo,
+    position: u32,
 }
 
 impl<'a> RepoHandle<'a> {
@@ -136,6 +157,16 @@ impl<'a> RepoHandle<'a> {
 
     pub fn repo(&self) -> &'a Repo {
         &self.entry.repo
+    }
+
+    /// In [`Served::repos`].
+    pub fn position(&self) -> u32 {
+        self.position
+    }
+
+    /// The other partition that holds it. Its index and mirror are then not on this volume.
+    pub fn partition(&self) -> Option<u32> {
+        *self.served.partitions.get(self.position as usize)?
     }
 
     pub fn index(&self) -> Option<&'a Index> {

@@ -10,6 +10,7 @@ use std::{
 };
 
 use http::uri::PathAndQuery;
+use serde::{Deserialize, Serialize};
 use tonic::{
     Code, Request, Status,
     client::Grpc,
@@ -53,7 +54,7 @@ impl From<Status> for Error {
 }
 
 /// How much work a search may do. Limits count matching lines.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub struct Options {
     /// A shard is left after the file that reaches this.
     pub shard_limit: usize,
@@ -73,7 +74,7 @@ pub struct Matches {
 }
 
 /// Why files that match may be missing.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Gaps {
     pub limited: bool,
     pub timed_out: bool,

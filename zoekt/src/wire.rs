@@ -298,6 +298,20 @@ pub struct FileMatch {
     pub language: String,
 }
 
+/// As its protobuf, so that its lines stay encoded.
+impl serde::Serialize for FileMatch {
+    fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.serialize_bytes(&self.encode_to_vec())
+    }
+}
+
+impl<'de> serde::Deserialize<'de> for FileMatch {
+    fn deserialize<D: serde::Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        let encoded: Vec<u8> = serde_bytes::deserialize(deserializer)?;
+        Self::decode(Bytes::from(encoded)).map_err(serde::de::Error::custom)
+    }
+}
+
 impl FileMatch {
     /// The matching lines, best first. A file that matches by path alone has one, which holds the path.
     pub fn lines(&self) -> impl Iterator<Item = LineMatch> {

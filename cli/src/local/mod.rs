@@ -31,6 +31,8 @@ pub struct Flags {
     listen: SocketAddr,
     #[command(flatten)]
     watching: Watching,
+    #[command(flatten)]
+    peering: stack::Peering,
 }
 
 pub async fn run(flags: Flags) -> Result<()> {
@@ -42,6 +44,7 @@ pub async fn run(flags: Flags) -> Result<()> {
     let data =
         flags.data.or_else(|| default_data(&manifest.borrow())).context("there is no cache folder; pass --data")?;
     let mut stack = Stack::new(manifest, Volume::create(data)?)?;
+    stack.peering = flags.peering;
     let shutdown = signals::shutdown()?;
     stack.serve_http(bind(flags.listen).await?)?;
     stack.open_to_watchers(&flags.watching).await?;

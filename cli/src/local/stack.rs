@@ -1,11 +1,11 @@
 //! What the operator, a search pod and its Jobs do, in one process.
 
-use std::sync::Arc;
+use std::{path::PathBuf, sync::Arc};
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use codeindex_crds::{Manifest, Report};
 use codeindex_indexer::{Observer, Programs};
-use codeindex_mcp_server::{Owner, Wiring, status::StatusListener};
+use codeindex_mcp_server::{ClusterKeys, Owner, Wiring, status::StatusListener};
 use codeindex_volume::Volume;
 use tokio::{
     net::TcpListener,
@@ -25,6 +25,17 @@ pub struct Watching {
     metrics: metrics::Flags,
 }
 
+/// What a cluster would give a cell, for running several as plain processes.
+#[derive(Clone, Default, clap::Args)]
+pub struct Peering {
+    /// The token to show the other cells.
+    #[arg(long, value_name = "FILE", hide = true, requires_all = ["cluster_keys", "files"])]
+    peer_token: Option<PathBuf>,
+    /// The JSON Web Key Set that verifies service accounts' tokens, with their `issuer` beside its `keys`.
+    #[arg(long, value_name = "FILE", hide = true, requires = "files")]
+    cluster_keys: Option<PathBuf>,
+}
+
 pub struct Stack {
     manifest: watch::Receiver<Arc<Manifest>>,
     volume: Volume,
@@ -33,6 +44,7 @@ pub struct Stack {
     listener: Option<TcpListener>,
     pub observer: Option<Observer>,
     pub owner: Option<oneshot::Sender<Owner>>,
+    pub peering: Peering,
     metrics: prometheus::Registry,
     status_page: Option<StatusListener>,
 }
@@ -49,6 +61,7 @@ impl Stack {
             listener: None,
             observer: None,
             owner: None,
+            peering: Peering::default(),
             metrics: Default::default(),
             status_page: None,
         })
@@ -69,7 +82,7 @@ impl Stack {
 
     /// Cancels `shutdown` if it ends for a reason of its own.
     pub async fn run(self, shutdown: &CancellationToken) -> Result<()> {
-        let Self { manifest, volume, zoekt, programs, listener, observer, owner, metrics, status_page } = self;
+        let Self { manifest, volume, zoekt, programs, listener, observer, owner, peering, metrics, status_page } = self;
         let _stop_the_rest = shutdown.clone().drop_guard();
         let (report, reports) = watch::channel(Report::default());
         let wiring = Wiring {
@@ -79,7 +92,8 @@ impl Stack {
             outliner: programs::outliner()?,
             listener,
             report,
-            cluster_keys: None,
+            cluster_keys: peering.cluster_keys.map(keys_in_file),
+            peer_token: peering.peer_token,
             metrics,
             status_page,
             owner,
@@ -103,6 +117,16 @@ impl Stack {
         );
         served.and(supervised)
     }
+}
+
+fn keys_in_file(path: PathBuf) -> ClusterKeys {
+    Arc::new(move || {
+        let read = || -> Result<(String, serde_json::Value)> {
+            let keys: serde_json::Value = serde_json::from_slice(&std::fs::read(&path)?)?;
+            Ok((keys["issuer"].as_str().context("it names no issuer")?.to_owned(), keys))
+        };
+        Box::pin(std::future::ready(read().map_err(|error| format!("{}: {error}", path.display()))))
+    })
 }
 
 /// What the operator would put in the status.

@@ -3,6 +3,7 @@
 #![allow(clippy::unwrap_used, reason = "a panic is how a test fails")]
 
 mod access;
+mod cells;
 mod chart;
 mod cluster;
 mod files;
@@ -10,6 +11,7 @@ mod history;
 mod hosts;
 mod index;
 mod laptop;
+mod random_calls;
 mod search;
 mod semantic;
 mod sync;

@@ -27,6 +27,8 @@ pub enum Invalid {
     Signature,
     #[error("it was issued for another audience")]
     Audience,
+    #[error("it is not that of one of this index's cells")]
+    NotACell,
     #[error("it has expired")]
     Expired,
     #[error("it is not valid yet")]

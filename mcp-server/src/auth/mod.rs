@@ -11,7 +11,7 @@ use std::sync::{Arc, Weak};
 #[cfg(test)]
 pub use caller::user;
 pub use caller::{Caller, Claims, Principal};
-use codeindex_crds::{Access, Issuer, Manifest, Problem};
+use codeindex_crds::{Access, CodeIndex, Issuer, Manifest, Problem};
 use jiff::Timestamp;
 pub use jwt::Invalid;
 use jwt::{Jwt, KeySet};
@@ -59,6 +59,8 @@ pub struct Authenticator {
     tokens: StaticTokens,
     signers: Vec<Signer>,
     verified: moka::sync::Cache<Digest, Verified>,
+    /// Knows only the cluster, and only the audience of this index's cells. `None` outside a cluster.
+    cells: Option<Box<Self>>,
 }
 
 impl Authenticator {
@@ -74,20 +76,28 @@ impl Authenticator {
             };
             Signer { issuer: Some(issuer.clone()), audiences: issuer.audiences.clone(), keys }
         });
-        let of_cluster = cluster.map(|keys| Signer {
-            issuer: None,
-            audiences: vec![access.service_account_audience().to_owned()],
-            keys: keys.clone(),
-        });
+        let of_cluster = |audience: String| {
+            cluster.map(|keys| Signer { issuer: None, audiences: vec![audience], keys: keys.clone() })
+        };
+        let cells =
+            of_cluster(manifest.index.peer_audience()).map(|signer| Self::of(StaticTokens::default(), vec![signer]));
+        let signers = of_spec.chain(of_cluster(access.service_account_audience().to_owned())).collect();
+        Self { cells: cells.map(Box::new), ..Self::of(StaticTokens::new(tokens), signers) }
+    }
+
+    fn of(tokens: StaticTokens, signers: Vec<Signer>) -> Self {
         let verified = moka::sync::Cache::builder()
             .max_capacity(REMEMBERED_TOKEN_BYTES)
             .eviction_policy(moka::policy::EvictionPolicy::lru())
             .weigher(|_, verified: &Verified| verified.token_bytes);
-        Self {
-            tokens: StaticTokens::new(tokens),
-            signers: of_spec.chain(of_cluster).collect(),
-            verified: verified.build(),
-        }
+        Self { tokens, signers, verified: verified.build(), cells: None }
+    }
+
+    /// Whether the token is that of one of the index's cells, and meant for the others.
+    pub async fn verify_cell(&self, token: &str, index: &CodeIndex) -> Result<(), Refusal> {
+        let account = self.cells.as_ref().ok_or(Invalid::NotACell)?.authenticate(token).await?;
+        let is_peer = matches!(&account.values("sub")[..], [subject] if index.is_peer(subject));
+        is_peer.then_some(()).ok_or(Invalid::NotACell.into())
     }
 
     pub async fn authenticate(&self, token: &str) -> Result<Arc<Caller>, Refusal> {

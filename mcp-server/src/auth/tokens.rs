@@ -57,6 +57,7 @@ impl TokenValues {
     }
 }
 
+#[derive(Default)]
 pub struct StaticTokens(Vec<(Digest, Arc<Caller>)>);
 
 impl StaticTokens {

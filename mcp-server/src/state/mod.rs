@@ -14,7 +14,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-pub use admission::{Admission, Withheld};
+pub use admission::{Admission, Withheld, key_of};
 use codeindex_crds::{InboxReport, Manifest, PassReport, Problem, ProgressReport, Report};
 use codeindex_search::Searcher;
 use codeindex_volume::{Catalog, Progress, Volume};

@@ -51,7 +51,7 @@ async fn run(args: &Args, call: &Call) -> Outcome {
 pub(super) const NOTHING_VISIBLE: &str =
     "You have no repositories here: none is granted to you, or the first sync has not finished.";
 
-fn matching<'a>(call: &'a Call, query: Option<&str>) -> Vec<RepoHandle<'a>> {
+pub(super) fn matching<'a>(call: &'a Call, query: Option<&str>) -> Vec<RepoHandle<'a>> {
     let selected = repos::select(&call.scope, query).unwrap_or_default();
     // A bare word is a filter even if it also ends one name; anything more exact is taken at its word.
     let Some(query) = query.filter(|query| selected.is_empty() || !query.contains(['/', '*', ',', '{'])) else {

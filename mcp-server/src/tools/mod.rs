@@ -26,14 +26,16 @@ pub(crate) mod without_mirrors;
 use std::sync::{Arc, LazyLock};
 
 use codeindex_crds::{Limits, Manifest};
-use codeindex_search::Searcher;
+use codeindex_search::{Searcher, repos};
 use codeindex_volume::Scope;
 use futures::future::BoxFuture;
 use rmcp::model::ToolAnnotations;
 use serde_json::{Map, Value};
 use tokio_util::sync::CancellationToken;
 
-use params::{Args, Param};
+pub(crate) use self::git_log::LogErrand;
+use self::params::{Args, Param};
+use crate::peers::{Fanout, Task};
 
 const TOOLS: &[Tool] = &[
     // In the order in which an agent should think of them.
@@ -70,6 +72,8 @@ pub struct Call {
     pub cancel: CancellationToken,
     pub(crate) share: Arc<crate::limits::Share>,
     pub(crate) refresher: Option<crate::refresh::Refresher>,
+    /// Leads to the other partitions that `scope` has repositories of.
+    pub(crate) fanout: Option<Arc<Fanout>>,
 }
 
 #[derive(Debug, serde::Serialize, serde::Deserialize)]
@@ -83,6 +87,11 @@ pub struct Answer {
 impl Answer {
     pub fn error(text: String) -> Self {
         Self { text, is_error: true, repos: Vec::new() }
+    }
+
+    /// Whether another replica might do better.
+    pub(crate) fn blames_the_server(&self) -> bool {
+        self.is_error && self.text.starts_with(&codeindex_search::Error::Unavailable.to_string())
     }
 }
 
@@ -119,10 +128,31 @@ pub async fn call(name: &str, arguments: &Map<String, Value>, call: &Call) -> Op
 
 impl Tool {
     async fn answer(&self, arguments: &Map<String, Value>, call: &Call) -> Answer {
-        let run = async { (self.run)(&Args::check(self.name, self.params, arguments)?, call).await };
+        let run = async {
+            let args = Args::check(self.name, self.params, arguments)?;
+            let Some((fanout, (partition, repo))) =
+                call.fanout.as_ref().and_then(|it| Some((it, self.away(&args, call)?)))
+            else {
+                return (self.run)(&args, call).await;
+            };
+            let (name, arguments, notices) = (self.name.to_owned(), arguments.clone(), call.scope.notices().to_vec());
+            Ok(fanout.run(partition, Task::Tool { name, arguments, repo, notices }).await?)
+        };
         let outcome = call.cancel.run_until_cancelled(run).await;
         let outcome = outcome.unwrap_or_else(|| Err(codeindex_search::Error::Cancelled.into()));
         outcome.unwrap_or_else(|failure| failure.answer(call))
+    }
+
+    /// The one repository that the call is about, if another partition holds it and so should answer.
+    fn away(&self, args: &Args, call: &Call) -> Option<(u32, String)> {
+        let subjects = match self.name {
+            // It is for every replica.
+            name if name == refresh_repo::TOOL.name => return None,
+            name if name == list_repos::TOOL.name => list_repos::matching(call, args.text("query")),
+            _ => repos::select(&call.scope, args.text("repo")).ok()?,
+        };
+        let [repo] = subjects[..] else { return None };
+        Some((repo.partition()?, repo.name().to_owned()))
     }
 
     fn described(&self) -> rmcp::model::Tool {

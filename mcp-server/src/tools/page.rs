@@ -21,7 +21,7 @@ const MAX_NOTICE: usize = 600;
 const MAX_CAVEATS: usize = 3;
 
 /// Lines that are shown together or left for the next page together.
-#[derive(Debug, Default)]
+#[derive(Debug, Default, serde::Serialize, serde::Deserialize)]
 pub(super) struct Entry {
     text: String,
     repo: Option<String>,
@@ -44,6 +44,10 @@ impl Entry {
     pub fn numbered(&mut self, number: usize, mark: char, text: &str) -> &mut Self {
         write!(self.text, "{number}{mark} ").unwrap_or_default();
         self.quoted("", text)
+    }
+
+    pub fn bytes(&self) -> usize {
+        self.text.len()
     }
 
     pub fn append(&mut self, other: Self) -> &mut Self {

@@ -147,6 +147,11 @@ impl Args {
         Some(usize::try_from(self.values.get(name)?.as_u64()?).unwrap_or(usize::MAX))
     }
 
+    /// As a caller would give them.
+    pub fn given(&self) -> Map<String, Value> {
+        self.values.iter().map(|(name, value)| ((*name).to_owned(), value.clone())).collect()
+    }
+
     /// What must stay the same from one page to the next.
     pub fn question(&self) -> impl std::hash::Hash {
         let asked = self.values.iter().filter(|(name, _)| !matches!(**name, "cursor" | "limit"));

@@ -20,34 +20,43 @@ use super::{
 pub(super) use crate::limits::Queue;
 
 /// Well under the minute after which clients give up.
-const TIME_LIMIT: Duration = Duration::from_secs(20);
+pub(super) const TIME_LIMIT: Duration = Duration::from_secs(20);
 
 pub(super) const FILE: Param = Param::text("path", "").required();
 pub(super) const START_LINE: Param = Param::number("start_line", 0, "");
 pub(super) const END_LINE: Param = Param::number("end_line", 0, "");
 pub(super) const SYMBOL: Param = Param::text("symbol", "Name or Class.method");
 
-/// Runs `tool` off the async threads. Dropping the future stops it at its next read.
+/// Runs `tool` off the async threads.
 pub(super) fn blocking<'a>(
     queue: Queue,
     tool: fn(&Args, &Call, &Deadline) -> Outcome,
     args: &'a Args,
     call: &'a Call,
 ) -> BoxFuture<'a, Outcome> {
-    Box::pin(async move {
-        let busy = |_| Failure("The server is busy. Try again shortly.".into());
-        let turn = tokio::time::timeout(TIME_LIMIT, call.share.turn(queue)).await.map_err(busy)??;
-        let (args, call, deadline) = (args.clone(), call.clone(), Deadline::after(TIME_LIMIT));
-        let _guard = deadline.cancel_on_drop();
-        let work = tokio::task::spawn_blocking(move || {
-            let _turn = turn;
-            tool(&args, &call, &deadline)
-        });
-        work.await.map_err(|error| {
-            tracing::error!(%error, "a tool crashed");
-            Failure("The tool failed. The server's log has the cause.".into())
-        })?
-    })
+    Box::pin(in_turn(queue, TIME_LIMIT, args, call, tool))
+}
+
+/// Gives `work` a thread for `time`. Dropping the future stops it at its next read.
+pub(super) async fn in_turn<T: Send + 'static>(
+    queue: Queue,
+    time: Duration,
+    args: &Args,
+    call: &Call,
+    work: impl FnOnce(&Args, &Call, &Deadline) -> Result<T, Failure> + Send + 'static,
+) -> Result<T, Failure> {
+    let busy = |_| Failure("The server is busy. Try again shortly.".into());
+    let turn = tokio::time::timeout(TIME_LIMIT, call.share.turn(queue)).await.map_err(busy)??;
+    let (args, call, deadline) = (args.clone(), call.clone(), Deadline::after(time));
+    let _guard = deadline.cancel_on_drop();
+    let work = tokio::task::spawn_blocking(move || {
+        let _turn = turn;
+        work(&args, &call, &deadline)
+    });
+    work.await.map_err(|error| {
+        tracing::error!(%error, "a tool crashed");
+        Failure("The tool failed. The server's log has the cause.".into())
+    })?
 }
 
 /// The commit that `repo` and `ref` name.

@@ -23,9 +23,9 @@ async fn run(args: &Args, call: &Call) -> Outcome {
     let repo = repos::one(&call.scope, args.required("repo"))?;
     let name = repo.name();
     let refresher = call.refresher.as_ref().ok_or_else(|| Failure("This server does not index anything.".into()))?;
-    let refreshed = refresher.refresh(repo.repo()).await;
+    let refreshed = refresher.refresh(repo.repo(), call.fanout.as_deref()).await;
     let summary = match refreshed
-        .map_err(|_| Failure("The refresh cannot be queued; the server's log says why.".into()))?
+        .ok_or_else(|| Failure("The refresh cannot be queued; the server's log says why.".into()))?
     {
         Refreshed::Current(now) => match now.index.as_ref().and_then(|index| index.refs.first()) {
             Some(head) => format!("{} is up to date: {} is at {:.7}.", now.name(), head.short_name(), head.commit),

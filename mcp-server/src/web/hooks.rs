@@ -1,4 +1,5 @@
-//! `/hooks/<source>[/<secret>]`: a verified delivery becomes an entry in the inbox. The path is never logged.
+//! `/hooks/<source>[/<secret>]`: a verified delivery becomes an entry in the inbox of each cell that it
+//! concerns. The path is never logged.
 
 use std::{num::NonZeroU32, sync::Arc};
 
@@ -15,7 +16,7 @@ use serde::Deserialize;
 use tokio::sync::{Semaphore, SemaphorePermit};
 
 use super::upload::{TIME_LIMIT, Unread, Upload};
-use crate::{Server, metrics::Denial};
+use crate::{Server, metrics::Denial, peers};
 
 /// A source's allowances, as (at once, then each second). Being apart, forgeries cannot use up the genuine one.
 const GENUINE: (u32, u32) = (5000, 200);
@@ -87,10 +88,9 @@ pub async fn receive(
             return refuse(&refusal);
         }
     };
-    server.metrics.pushes.arrived(&hint, jiff::Timestamp::now());
-    match server.enqueue(hint).await {
-        Ok(()) => (StatusCode::ACCEPTED, "queued\n").into_response(),
-        Err(_) => (StatusCode::SERVICE_UNAVAILABLE, "cannot queue it; the server's log says why\n").into_response(),
+    match peers::spread(&server, hint).await {
+        true => (StatusCode::ACCEPTED, "queued\n").into_response(),
+        false => (StatusCode::SERVICE_UNAVAILABLE, "cannot queue it; the server's log says why\n").into_response(),
     }
 }
 

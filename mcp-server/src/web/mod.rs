@@ -1,4 +1,4 @@
-//! The routes: MCP, webhooks, sign-in metadata and probes.
+//! The routes: MCP, webhooks, other cells, sign-in metadata and probes.
 
 mod hooks;
 mod oauth;
@@ -17,18 +17,20 @@ use axum::{
 };
 pub use hooks::HookLimits;
 use http::{HeaderValue, StatusCode, header};
+pub use oauth::bearer_token;
 use rmcp::transport::streamable_http_server::{
     StreamableHttpServerConfig, StreamableHttpService, session::never::NeverSessionManager,
 };
 use site::Site;
 pub use site::is_loopback;
-use upload::Upload;
+pub use upload::Upload;
 
 use crate::{
     Server,
     auth::Refusal,
     handler::{Arrival, Handler},
     metrics::Denial,
+    peers,
 };
 
 const MAX_CALL_BYTES: usize = 256 << 10;
@@ -50,6 +52,7 @@ pub fn routes(server: Arc<Server>) -> Router {
         .route("/hooks/{source}", post(hooks::receive))
         .route("/hooks/{source}/", post(hooks::receive))
         .route("/hooks/{source}/{secret}", post(hooks::receive))
+        .merge(peers::routes())
         // The remaining paths depend on `spec.server.url`.
         .fallback(move |State(server), request| endpoint(server, mcp, request))
         .with_state(server.clone());
@@ -100,11 +103,11 @@ async fn endpoint(server: Arc<Server>, mcp: Arc<Mcp>, mut request: Request) -> R
         return (StatusCode::FORBIDDEN, format!("{stranger}\n")).into_response();
     }
     let authenticated = match oauth::bearer_token(request.headers()) {
-        Ok(token) => state.authenticator.authenticate(token).await,
+        Ok(token) => state.authenticator.authenticate(token).await.map(|caller| (caller, token.into())),
         Err(refusal) => Err(refusal),
     };
-    let caller = match authenticated {
-        Ok(caller) => caller,
+    let (caller, token) = match authenticated {
+        Ok(known) => known,
         Err(refusal) => {
             server.metrics.count_denial(Denial::of_token(&refusal));
             // Every sign-in starts with a request that has no token.
@@ -118,9 +121,9 @@ async fn endpoint(server: Arc<Server>, mcp: Arc<Mcp>, mut request: Request) -> R
         return unread.into_response();
     }
     *request.body_mut() = std::mem::take(&mut upload.bytes).into();
-    // Nothing past here needs the token, and rmcp's trace logging prints whole requests.
+    // rmcp's trace logging prints whole requests.
     request.headers_mut().remove(header::AUTHORIZATION);
-    request.extensions_mut().insert(Arrival { caller, began });
+    request.extensions_mut().insert(Arrival { caller, token, began });
     let mut response = mcp.handle(request).await.map(Body::new);
     response.headers_mut().insert(header::CACHE_CONTROL, HeaderValue::from_static("no-store"));
     response

@@ -9,6 +9,7 @@ use codeindex_volume::{
 };
 use jiff::Timestamp;
 use regex::bytes::{Regex, RegexBuilder};
+use serde::{Deserialize, Serialize};
 
 use super::{Diff, Patch, PatchLine, Range, renames};
 use crate::{Error, PathFilter, files::Content};
@@ -59,49 +60,88 @@ pub struct Filter {
     pub changed_line: Option<Pattern>,
 }
 
-#[derive(Debug)]
-pub struct Logged<'a> {
-    pub repo: RepoHandle<'a>,
-    pub commit: Commit,
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Logged {
+    pub repo: String,
+    id: String,
+    /// Lost on the way to another cell, so that the one that holds it checks again that it may be served.
+    #[serde(skip)]
+    commit: Option<Commit>,
     /// Its time, or that of a commit listed before it if that is older, so that sorting keeps git's order.
     rank: Timestamp,
 }
 
-#[derive(Debug, Default)]
-pub struct Log<'a> {
+impl Logged {
+    pub fn commit(&self, mirror: &Mirror) -> Result<Commit, MirrorError> {
+        self.commit.clone().map_or_else(|| mirror.resolve(Some(&self.id)), Ok)
+    }
+}
+
+/// Repositories are given by name, and in that order.
+#[derive(Debug, Default, Serialize, Deserialize)]
+pub struct Log {
     /// The newest first.
-    pub commits: Vec<Logged<'a>>,
-    /// The commits that the walks began at.
-    pub tips: Vec<ObjectId>,
-    /// The repositories in which the walk reached the end of a shallow mirror.
-    pub cut: Vec<RepoHandle<'a>>,
-    /// The repositories that could not be read or lack a revision.
-    pub failed: Vec<(RepoHandle<'a>, MirrorError)>,
+    pub commits: Vec<Logged>,
+    /// The commit that each walk began at.
+    pub tips: Vec<(String, String)>,
+    /// The repositories in which the list reaches the end of a shallow mirror, and when that is.
+    pub cut: Vec<(String, Timestamp)>,
+    /// The repositories that could not be read or lack a revision, and why.
+    pub failed: Vec<(String, String)>,
     /// How many repositories time ran out on.
     pub unfinished: usize,
 }
 
-/// The newest `wanted` commits of `repos` that pass `filter`; or those found by the deadline.
-pub fn log<'a>(repos: &[RepoHandle<'a>], filter: &Filter, wanted: usize, deadline: &Deadline) -> Log<'a> {
+/// What is asked of each partition.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub struct Wanted {
+    pub commits: usize,
+    /// An empty repository is then passed over in silence.
+    pub is_of_several: bool,
+}
+
+/// The newest commits of `repos` that pass `filter`; or those found by the deadline.
+pub fn log(repos: &[RepoHandle], filter: &Filter, wanted: Wanted, deadline: &Deadline) -> Log {
     let mut log = Log::default();
     for (position, &repo) in repos.iter().enumerate() {
-        let outcome = repo.mirror(deadline).and_then(|mirror| log.extend(&mirror, filter, wanted));
-        log.commits.sort_by_key(|logged| Reverse(logged.rank));
-        log.commits.truncate(wanted);
+        let outcome = repo.mirror(deadline).and_then(|mirror| log.extend(&mirror, filter, wanted.commits));
+        log.keep_newest(wanted.commits);
         match outcome {
             Ok(()) => {}
-            Err(MirrorError::Empty) if repos.len() > 1 => {}
+            Err(MirrorError::Empty) if wanted.is_of_several => {}
             Err(MirrorError::TimedOut) => return Log { unfinished: repos.len() - position, ..log },
-            Err(error) => log.failed.push((repo, error)),
+            Err(error) => log.failed.push((repo.name().to_owned(), error.to_string())),
         }
     }
     log
 }
 
-impl<'a> Log<'a> {
-    fn extend(&mut self, mirror: &Mirror<'a>, filter: &Filter, wanted: usize) -> Result<(), MirrorError> {
+impl Log {
+    /// What one walk over the repositories of both would have given.
+    pub fn merge(&mut self, other: Self, wanted: Wanted) {
+        self.commits.extend(other.commits);
+        self.tips.extend(other.tips);
+        self.cut.extend(other.cut);
+        self.failed.extend(other.failed);
+        self.unfinished += other.unfinished;
+        self.tips.sort();
+        self.cut.sort();
+        self.failed.sort();
+        self.keep_newest(wanted.commits);
+    }
+
+    fn keep_newest(&mut self, wanted: usize) {
+        self.commits.sort_by(|a, b| (Reverse(a.rank), &a.repo).cmp(&(Reverse(b.rank), &b.repo)));
+        self.commits.truncate(wanted);
+        if let Some(last) = self.commits.get(wanted.saturating_sub(1)) {
+            self.cut.retain(|(_, at)| *at >= last.rank);
+        }
+    }
+
+    fn extend(&mut self, mirror: &Mirror, filter: &Filter, wanted: usize) -> Result<(), MirrorError> {
+        let repo = || mirror.repo().name().to_owned();
         let tip = mirror.resolve(filter.range.tip.as_deref())?;
-        self.tips.push(tip.id());
+        self.tips.push((repo(), tip.id().to_string()));
         let (base, since) = match &filter.range.start {
             Some(Since::Time(time)) => (None, Some(*time)),
             Some(revision) => (filter.range.baseline(mirror, &tip, revision)?.commit, None),
@@ -115,7 +155,7 @@ impl<'a> Log<'a> {
 
         let mut walk = Walk::default();
         walk.add(tip);
-        let (mut rank, mut found, mut is_cut) = (Timestamp::MAX, 0, false);
+        let (mut rank, mut found, mut cut_at) = (Timestamp::MAX, 0, None);
         while found < wanted
             && let Some(commit) = walk.pop()
         {
@@ -123,17 +163,17 @@ impl<'a> Log<'a> {
                 continue;
             }
             rank = rank.min(commit.time());
-            is_cut |= commit.is_cut();
+            cut_at = cut_at.or(commit.is_cut().then_some(rank));
             let touches_paths = match filter.paths.selects_all() {
                 true => mirror.follow_parents(&commit, &mut walk).map(|()| true)?,
                 false => follow_paths(mirror, &commit, &filter.paths, &matters, &mut walk)?,
             };
             if touches_paths && filter.accepts(mirror, &commit)? {
-                self.commits.push(Logged { repo: mirror.repo(), commit, rank });
+                self.commits.push(Logged { repo: repo(), id: commit.id().to_string(), commit: Some(commit), rank });
                 found += 1;
             }
         }
-        self.cut.extend(is_cut.then_some(mirror.repo()));
+        self.cut.extend(cut_at.map(|at| (repo(), at)));
         Ok(())
     }
 }

@@ -7,7 +7,7 @@ mod range;
 mod renames;
 
 pub use blame::{Blame, Origin, blame};
-pub use log::{Filter, Log, Logged, Pattern, log, matching_lines, renamed_from};
+pub use log::{Filter, Log, Logged, Pattern, Wanted, log, matching_lines, renamed_from};
 pub use patch::{Patch, PatchLine};
 pub use range::{Comparison, Range};
 pub use renames::{Diff, FileChange};

@@ -59,7 +59,7 @@ impl Searcher {
     ) -> Result<Attempt<'a>, Error> {
         let readings = readings(search.query, search.literal)?;
         let every_ref = readings.in_order.iter().any(|reading| names_refs(&reading.expr));
-        let mut next = Some(Selection::new(scope, &search.filters, every_ref).await?);
+        let mut next = Some(Selection::new(self, scope, &search.filters, every_ref).await?);
         let (mut fruitless, mut error) = (None, readings.error);
         while let Some(start) = next {
             for reading in &readings.in_order {

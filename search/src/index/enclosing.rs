@@ -17,8 +17,8 @@ use crate::Error;
 /// Places in one indexed file.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) struct Spots {
-    build: BuildId,
-    path: Vec<u8>,
+    pub(super) build: BuildId,
+    pub(super) path: Vec<u8>,
     checksum: Vec<u8>,
     language: String,
     offsets: Vec<u32>,
@@ -35,7 +35,8 @@ impl Spots {
 pub(crate) type Names = Vec<Option<String>>;
 
 impl Searcher {
-    pub(super) async fn enclosing(&self, files: Vec<(RepoHandle<'_>, Spots)>) -> Result<Vec<Names>, Error> {
+    /// In files of this volume.
+    pub(super) async fn enclosing_here(&self, files: Vec<(RepoHandle<'_>, Spots)>) -> Result<Vec<Names>, Error> {
         let with_shards = |(repo, spots): (RepoHandle, Spots)| {
             let is_worthwhile = !spots.offsets.is_empty() && enclosing::applies_to(&spots.language);
             (if is_worthwhile { shards_of(repo, spots.build) } else { Vec::new() }, spots)

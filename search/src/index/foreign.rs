@@ -86,7 +86,7 @@ impl Searcher {
     ) -> Result<(File<'a>, Content), Error> {
         let (path, filters) =
             (paths::normalized(path), Filters { repo: Some(repo.name()), git_ref, ..Filters::default() });
-        let selection = Selection::new(scope, &filters, false).await?;
+        let selection = Selection::new(self, scope, &filters, false).await?;
         let hit = self.whole(&selection, &Query::Paths(vec![path.to_owned()])).await?.hits.pop();
         let advice = "search_code with `file:` finds files by name";
         let hit = hit.ok_or_else(|| Error::Invalid(format!("{} has no file `{path}`; {advice}.", repo.name())))?;

@@ -68,7 +68,13 @@ impl Searcher {
         Ok((!has_files).then(|| "No file passes the filters on path and language; list_files shows the tree.".into()))
     }
 
-    async fn gather<'a>(&self, selection: &Selection<'a>, query: &Query, options: Options) -> Result<Hits<'a>, Error> {
+    /// Over repositories of this volume.
+    pub(super) async fn gather_here<'a>(
+        &self,
+        selection: &Selection<'a>,
+        query: &Query,
+        options: Options,
+    ) -> Result<Hits<'a>, Error> {
         if !self.zoekt.is_foreign()
             && let Some(scan) = Scan::of(query)
             && let Some(found) = self.scan(selection, &scan, options).await?

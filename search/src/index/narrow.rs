@@ -11,6 +11,7 @@ use codeindex_zoekt::Gaps;
 use itertools::Itertools;
 
 use super::{
+    Searcher,
     found::Coverage,
     outlines::on_threads,
     selection::{Filters, Selection, Target},
@@ -22,7 +23,12 @@ const SINCE_TIME: Duration = Duration::from_secs(15);
 
 impl<'a> Selection<'a> {
     /// With `every_ref`, and no ref in `filters`, all served refs are selected instead of the default branches.
-    pub async fn new(scope: &'a Scope, filters: &Filters<'_>, every_ref: bool) -> Result<Self, Error> {
+    pub async fn new(
+        searcher: &Searcher,
+        scope: &'a Scope,
+        filters: &Filters<'_>,
+        every_ref: bool,
+    ) -> Result<Self, Error> {
         let paths = PathFilter::new(filters.path, filters.exclude)?;
         let language = filters.language.map(language_named).transpose()?;
         let repos = repos::select(scope, filters.repo)?;
@@ -52,7 +58,7 @@ impl<'a> Selection<'a> {
         notices.extend(listing(&format!("Not searched, for lack of {refs}"), &without_ref));
         let mut selection = Self { scope, targets, paths, language, preferred_refs: Vec::new(), refs, notices };
         if let Some(since) = filters.since {
-            selection.keep_changed(since, every_ref && filters.git_ref.is_none()).await?;
+            selection.keep_changed(searcher, since, every_ref && filters.git_ref.is_none()).await?;
         }
         Ok(selection)
     }
@@ -89,16 +95,12 @@ impl<'a> Selection<'a> {
         skipped.filter(|(skip, _)| !matches!(skip, Skip::Binary | Skip::TooSmall)).map(|(_, count)| count).sum()
     }
 
-    async fn keep_changed(&mut self, since: &str, every_ref: bool) -> Result<(), Error> {
+    async fn keep_changed(&mut self, searcher: &Searcher, since: &str, every_ref: bool) -> Result<(), Error> {
         if every_ref {
             return Err(Error::Invalid("`since` needs one ref: give `ref` instead of `branch:`.".into()));
         }
-        let since = Since::parse(since, jiff::Timestamp::now());
-        let tips = self.targets.iter().map(|target| (target.repo, target.refs[0].commit.clone()));
-        let changes = on_threads(self.scope, tips, SINCE_TIME, move |repo, tip, deadline| {
-            changed_paths(repo, &tip, &since, deadline)
-        });
-        let (mut changes, mut cut, mut failed) = (changes.await?, Vec::new(), Vec::new());
+        let mut changes = searcher.changes(self, &Since::parse(since, jiff::Timestamp::now())).await?;
+        let (mut cut, mut failed) = (Vec::new(), Vec::new());
         if changes.iter().all(Result::is_err)
             && let Some(Err(error)) = changes.pop()
         {
@@ -118,7 +120,21 @@ impl<'a> Selection<'a> {
     }
 }
 
-/// Sorted, and whether the history ends too soon to find them all.
+/// Sorted paths, and whether the history ends too soon to find them all; or why they are unknown.
+pub(crate) type Changed = Result<(Vec<String>, bool), String>;
+
+/// For each repository of this volume, up to the commit beside it.
+pub(super) async fn changes_here(
+    scope: &Scope,
+    tips: Vec<(RepoHandle<'_>, String)>,
+    since: Since,
+) -> Result<Vec<Changed>, Error> {
+    let changes = on_threads(scope, tips.into_iter(), SINCE_TIME, move |repo, tip, deadline| {
+        changed_paths(repo, &tip, &since, deadline).map_err(|error| error.to_string())
+    });
+    changes.await
+}
+
 fn changed_paths(
     repo: RepoHandle,
     tip: &str,

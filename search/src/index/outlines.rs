@@ -28,8 +28,12 @@ fn key(hit: &Hit) -> Key {
 }
 
 impl Searcher {
-    /// One for each hit: `None` where there is no grammar, the mirror cannot be read or the time ran out.
-    pub(super) async fn outlines(&self, scope: &Scope, hits: &[&Hit<'_>]) -> Result<Vec<Option<Arc<Outline>>>, Error> {
+    /// Of hits on this volume.
+    pub(super) async fn outlines_here(
+        &self,
+        scope: &Scope,
+        hits: &[&Hit<'_>],
+    ) -> Result<Vec<Option<Arc<Outline>>>, Error> {
         let mut outlines: Vec<_> = hits.iter().map(|hit| self.outlines.get(&key(hit))?.upgrade()).collect();
         let is_missing = |at: &usize| {
             outlines[*at].is_none() && hits[*at].line_count() > 0 && Outline::supports(&hits[*at].file.path)
@@ -53,7 +57,7 @@ impl Searcher {
 }
 
 /// Runs blocking `work` for each job, and gives the results in order. Dropping the future cancels the deadline.
-pub(super) fn on_threads<'r, J: Send + 'static, T: Send + 'static>(
+pub(crate) fn on_threads<'r, J: Send + 'static, T: Send + 'static>(
     scope: &Scope,
     jobs: impl Iterator<Item = (RepoHandle<'r>, J)>,
     time: Duration,

@@ -72,7 +72,7 @@ impl Searcher {
         let word = [edge(name.own.chars().next()), &Regex::escape(name.own), edge(name.own.chars().last())].concat();
         let query = text_query(&Text::exact(Pattern::parse(&word)?, Field::Content));
 
-        let mut selection = Selection::new(scope, filters, false).await?;
+        let mut selection = Selection::new(self, scope, filters, false).await?;
         let mut found = self.thorough(&selection, &query).await?;
         if let Some(deeper) = found.hits.is_empty().then(|| selection.deepened()).flatten() {
             found = self.thorough(&deeper, &query).await?;

@@ -8,6 +8,7 @@ use codeindex_zoekt::{Address, Client, Turns};
 use super::{outlines::Shortcuts, sketches::Sketches};
 use crate::{
     files::Outliner,
+    partitions::Elsewhere,
     semantic::{Layers, Models},
 };
 
@@ -23,6 +24,7 @@ pub struct Searcher {
     pub outliner: Outliner,
     pub(crate) layers: Layers,
     pub(crate) models: Models,
+    pub(crate) elsewhere: Elsewhere,
 }
 
 impl Searcher {
@@ -39,6 +41,7 @@ impl Searcher {
             outliner,
             layers: Layers::default(),
             models: Models::default(),
+            elsewhere: Elsewhere::default(),
         }
     }
 

@@ -54,7 +54,7 @@ impl Searcher {
         window: Window<'_>,
     ) -> Result<Found<'a, Definition<'a>>, Error> {
         let name = Name::parse(name)?;
-        let mut selection = Selection::new(scope, filters, false).await?;
+        let mut selection = Selection::new(self, scope, filters, false).await?;
         let (mut found, mut candidates) = self.symbols_named(&selection, name.own).await?;
         if let Some(deeper) = candidates.is_empty().then(|| selection.deepened()).flatten() {
             (found, candidates) = self.symbols_named(&deeper, name.own).await?;

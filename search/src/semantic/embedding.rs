@@ -14,7 +14,7 @@ use tokio::sync::Mutex;
 /// After an endpoint has failed, calls do not each wait for it to fail again.
 const REST: Duration = Duration::from_secs(5);
 
-#[derive(Clone)]
+#[derive(Clone, Debug, serde::Serialize, serde::Deserialize)]
 pub(super) enum Embedded {
     NoModel,
     /// No sync has put it on the volume yet.

@@ -108,11 +108,11 @@ pub struct Matches<'a> {
 }
 
 /// A file that may make the results.
-struct Candidate<'a> {
-    score: f32,
-    path: &'a str,
-    /// Each with its own score.
-    chunks: Vec<Hit>,
+pub struct Candidate<'a> {
+    pub score: f32,
+    pub path: &'a str,
+    /// Each with its own score. Never empty.
+    pub chunks: Vec<Hit>,
 }
 
 impl Candidate<'_> {
@@ -149,6 +149,16 @@ impl<'a> Matches<'a> {
     /// The chunks of the `files` best files that the query's own filters and `admits` let pass, best first.
     /// Phrases are only narrowed down to chunks that have their words.
     pub fn rank(&self, all: &Statistics, files: usize, admits: impl Fn(usize, FileEntry) -> bool) -> Vec<Hit> {
+        self.rerank(all, files, self.candidates(all, files, admits))
+    }
+
+    /// The first half of [`Self::rank`]: the `files` best of these sources, in no order.
+    pub fn candidates(
+        &self,
+        all: &Statistics,
+        files: usize,
+        admits: impl Fn(usize, FileEntry) -> bool,
+    ) -> Vec<Candidate<'a>> {
         let scorer = Scorer::new(self.query, &self.terms, all);
         let mut gatherer = Gatherer::new(&scorer, files, &admits);
         for (position, (source, (own, found))) in self.sources.iter().zip(&self.found).enumerate() {
@@ -157,7 +167,14 @@ impl<'a> Matches<'a> {
                 gatherer.gather(&repository, (position, number), part, found);
             }
         }
-        let mut candidates = gatherer.finish();
+        gatherer.finish()
+    }
+
+    /// The second half, which takes the candidates of any number of servers.
+    pub fn rerank(&self, all: &Statistics, files: usize, mut candidates: Vec<Candidate>) -> Vec<Hit> {
+        let scorer = Scorer::new(self.query, &self.terms, all);
+        candidates.sort_by(Candidate::order);
+        candidates.truncate(files);
         candidates.iter_mut().for_each(|candidate| candidate.score *= scorer.name_factor(candidate.path));
         candidates.sort_by(Candidate::order);
 

@@ -3,11 +3,12 @@
 use std::{iter::Sum, ops::AddAssign};
 
 use itertools::Itertools;
+use serde::{Deserialize, Serialize};
 
 use super::{Found, Part};
 use crate::{Segment, segment::Postings};
 
-#[derive(Clone, Copy, Debug, Default, PartialEq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub(super) struct Totals {
     pub files: u64,
     pub chunks: u64,
@@ -44,7 +45,7 @@ impl AddAssign for Totals {
 }
 
 /// For one query.
-#[derive(Clone, Debug, Default, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Statistics {
     pub(super) totals: Totals,
     /// For each of its terms.

@@ -61,7 +61,7 @@ pub struct FileEntry<'a> {
 }
 
 /// Where a chunk is in its file.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 pub struct Place {
     pub bytes: Range<usize>,
     pub line: u32,

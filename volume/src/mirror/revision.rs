@@ -14,7 +14,7 @@ use crate::IndexedRef;
 const REFS_NAMED: usize = 8;
 
 /// A point in history to count from.
-#[derive(Debug, Clone, PartialEq, Eq)]
+#[derive(Debug, Clone, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 pub enum Since {
     Time(Timestamp),
     Revision(String),

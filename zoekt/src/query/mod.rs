@@ -9,13 +9,14 @@ mod pattern;
 mod required;
 
 use roaring::RoaringBitmap;
+use serde::{Deserialize, Serialize};
 
 pub use parser::{MAX_DEPTH, MAX_LENGTH, MAX_TERMS, ParseError, parse};
 pub use pattern::{Pattern, Regex};
 pub(crate) use required::Required;
 
 /// A tree that Zoekt can run. An unset node would crash the webserver, and there is no way to write one.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Query {
     Const(bool),
     Text(Text),
@@ -45,7 +46,7 @@ impl Query {
 }
 
 /// A pattern and where to look for it.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Text {
     pub pattern: Pattern,
     pub field: Field,
@@ -83,7 +84,7 @@ impl Text {
     }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Field {
     ContentOrPath,
     Content,

@@ -6,10 +6,11 @@
 use std::{fmt::Write, str::Chars};
 
 use regex_syntax::hir::{Class, Hir, HirKind, Look, Repetition};
+use serde::{Deserialize, Serialize};
 
 use super::{ParseError, Required, required::spellings};
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Pattern {
     Literal(String),
     Regex(Regex),
@@ -108,7 +109,8 @@ fn positions(hir: &Hir, copies: fn(&Repetition) -> u32) -> u64 {
 }
 
 /// A valid regex in Go's syntax, in which `^` and `$` match at every line.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(into = "String", try_from = "String")]
 pub struct Regex {
     source: String,
     respelled: String,
@@ -172,6 +174,20 @@ impl Regex {
         let mut builder = regex::bytes::RegexBuilder::new(&self.respelled);
         let compiled = builder.multi_line(true).case_insensitive(!case_sensitive).size_limit(1 << 20).build();
         compiled.map_err(|error| ParseError::BadRegex { pattern: self.source.clone(), reason: error.to_string() })
+    }
+}
+
+impl From<Regex> for String {
+    fn from(regex: Regex) -> Self {
+        regex.source
+    }
+}
+
+impl TryFrom<String> for Regex {
+    type Error = ParseError;
+
+    fn try_from(source: String) -> Result<Self, ParseError> {
+        Self::parse(&source)
     }
 }
 

@@ -13,7 +13,7 @@ use serde_json::json;
 
 use super::{FILES, site_with};
 
-fn deliver(up: &Up, source: &str, secret: &str, body: &str) -> Result<u16> {
+pub fn deliver(up: &Up, source: &str, secret: &str, body: &str) -> Result<u16> {
     let signature = hex::encode(hmac::sign(&hmac::Key::new(hmac::HMAC_SHA256, secret.as_bytes()), body.as_bytes()));
     let request = up.http.post(format!("{}/hooks/{source}", up.base)).body(body.to_owned());
     Ok(request.header("X-Hub-Signature-256", format!("sha256={signature}")).send()?.status().as_u16())

@@ -2,7 +2,7 @@
 
 mod explain;
 mod guards;
-mod hooks;
+pub mod hooks;
 mod invisibility;
 mod keycloak;
 mod permissions;
