@@ -1,5 +1,5 @@
 # A Prometheus rule file, which the chart wraps in a PrometheusRule. During a rollout two pods report on one volume,
-# so what is read off the volume is taken with `max` or `min`, never `sum`.
+# and replicas hold the same repositories, so only the `max` of each partition is ever summed.
 groups:
   - name: codeindex
     rules:
@@ -27,15 +27,33 @@ groups:
       - alert: CodeIndexSearchDown
         expr: >-
           count by (namespace, index) (codeindex_condition{type="Ready"})
-          unless on (namespace, index) codeindex_searchable == 1
+          unless on (namespace, index)
+          count by (namespace, index)
+          (max by (namespace, index, partition) (codeindex_searchable and codeindex_partitions) == 1)
+          >= max by (namespace, index) (codeindex_partitions)
         for: 10m
         labels: {severity: critical}
         annotations:
-          summary: "No pod of {{ $labels.namespace }}/{{ $labels.index }} can search all its indexes."
+          summary: "A partition of {{ $labels.namespace }}/{{ $labels.index }} has no pod that can search all its indexes."
           runbook_url: docs/operations.md#codeindexsearchdown
+      - alert: CodeIndexCellDown
+        expr: max by (namespace, index) (codeindex_condition{type="Scaled", reason!~"Moving|CatchingUp|ServerStarting"}) == 0
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "A cell of {{ $labels.namespace }}/{{ $labels.index }} does not serve."
+          runbook_url: docs/operations.md#codeindexcelldown
+      - alert: CodeIndexScalingStalled
+        expr: max by (namespace, index) (codeindex_condition{type="Scaled", reason!="CellDown"}) == 0
+        for: 6h
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.namespace }}/{{ $labels.index }} has not reached the partitions and replicas of its spec."
+          runbook_url: docs/operations.md#codeindexscalingstalled
       - alert: CodeIndexSyncOverdue
         expr: >-
-          time() - max by (namespace, index) (codeindex_last_complete_sync_timestamp_seconds)
+          time() - min by (namespace, index)
+          (max by (namespace, index, partition, replica) (codeindex_last_complete_sync_timestamp_seconds))
           > 2 * max by (namespace, index) (codeindex_sync_interval_seconds) + 3600
           unless on (namespace, index) codeindex_sync_suspended == 1
         for: 5m
@@ -52,7 +70,8 @@ groups:
           runbook_url: docs/operations.md#codeindexsourcefailing
       - alert: CodeIndexRepositoriesFailing
         expr: >-
-          sum by (namespace, index) (max by (namespace, index, state) (codeindex_repositories{state=~"failed|stale"})) > 0
+          sum by (namespace, index)
+          (max by (namespace, index, partition, state) (codeindex_repositories{state=~"failed|stale"})) > 0
         for: 1h
         labels: {severity: warning}
         annotations:
@@ -101,5 +120,5 @@ groups:
         for: 15m
         labels: {severity: warning}
         annotations:
-          summary: "The volume of {{ $labels.namespace }}/{{ $labels.index }} has {{ $value | humanizePercentage }} left."
+          summary: "A volume of {{ $labels.namespace }}/{{ $labels.index }} has {{ $value | humanizePercentage }} left."
           runbook_url: docs/operations.md#codeindexvolumefilling

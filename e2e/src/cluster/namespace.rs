@@ -50,6 +50,13 @@ impl Namespace {
         feed(self.cluster.command("kubectl", &self.name)?.args(["apply", "-f-"]).args(flags), object).map(drop)
     }
 
+    /// Asks to evict a pod as a drain does, which a disruption budget may refuse.
+    pub fn evict(&self, pod: &str) -> Result<()> {
+        let eviction = json!({"apiVersion": "policy/v1", "kind": "Eviction", "metadata": {"name": pod}});
+        let path = format!("/api/v1/namespaces/{}/pods/{pod}/eviction", self.name);
+        feed(self.cluster.command("kubectl", &self.name)?.args(["create", "--raw", &path, "-f-"]), &eviction).map(drop)
+    }
+
     /// Makes or changes a Secret with the one key `token`.
     pub fn secret(&self, name: &str, token: &str) -> Result<()> {
         self.apply(

@@ -33,7 +33,8 @@ impl Collector for Readings {
 }
 
 fn of_repos(state: &State) -> Vec<MetricFamily> {
-    let (repos, topology) = (survey(state), &state.manifest.cell.topology);
+    let (repos, cell, topology) = (survey(state), &state.manifest.cell, &state.manifest.cell.topology);
+    let answering = cell.can_answer(topology.serving).then_some(topology.serving.into());
     let counts = repos.iter().filter(|found| state.admission.counts(found.repo)).counts_by(|found| found.state);
     let by_state = RepoState::ALL.map(|of| labelled("state", of.name(), counts.get(&of).map_or(0.0, |n| *n as f64)));
     let index_bytes: u64 = repos.iter().map(|found| found.index_bytes()).sum();
@@ -42,7 +43,7 @@ fn of_repos(state: &State) -> Vec<MetricFamily> {
         gauges("repositories", "Repositories of the partition, each in only one.", by_state),
         gauge("searchable", "1 if Zoekt answers, with every index loaded.", flag(state.report.searchable)),
         gauge("cell_whole", "1 if the cell has synced all of its partition.", flag(state.is_whole(topology.serving))),
-        gauge("partitions", "The number of partitions that calls are answered by.", Some(topology.serving.into())),
+        gauge("partitions", "The number of partitions that answer calls, if this is one.", answering),
         gauge("index_bytes", "The size of the current indexes.", Some(index_bytes as f64)),
         gauge("oldest_check_timestamp_seconds", "The oldest ref check of a served repository.", seconds(checks.min())),
     ]

@@ -8,6 +8,7 @@ mod gitops;
 mod image;
 mod main_job;
 mod operator;
+mod scaling;
 mod settings;
 mod syncing;
 mod trouble;

@@ -5,6 +5,7 @@ mod faults;
 mod freshness;
 mod listing;
 mod mirroring;
+mod partitions;
 
 use std::{fs, path::PathBuf, process::Output, sync::Arc};
 

@@ -53,6 +53,8 @@ tests:
       - {series: 'codeindex_searchable{index="bad"}', values: 0x30}
       - {series: 'codeindex_searchable{index="good", pod="old"}', values: 1x30}
       - {series: 'codeindex_searchable{index="good", pod="new"}', values: 0x30}
+      - {series: 'codeindex_partitions{index="bad"}', values: 1x30}
+      - {series: 'codeindex_partitions{index="good", pod="old"}', values: 1x30}
     promql_expr_test:
       - expr: 'count by (index) (ALERTS{alertname="CodeIndexSearchDown", alertstate="firing"})'
         eval_time: 9m
@@ -61,10 +63,60 @@ tests:
         eval_time: 11m
         exp_samples: [{labels: '{index="bad"}', value: 1}, {labels: '{index="unscraped"}', value: 1}]
 
+  - name: CodeIndexSearchDown, for one partition of two
+    interval: 1m
+    input_series:
+      - {series: 'codeindex_condition{index="bad", type="Ready"}', values: 1x30}
+      - {series: 'codeindex_condition{index="good", type="Ready"}', values: 1x30}
+      - {series: 'codeindex_searchable{index="bad", partition="0", replica="0"}', values: 1x30}
+      - {series: 'codeindex_partitions{index="bad", partition="0", replica="0"}', values: 2x30}
+      - {series: 'codeindex_searchable{index="bad", partition="0", replica="1"}', values: 1x30}
+      - {series: 'codeindex_partitions{index="bad", partition="0", replica="1"}', values: 2x30}
+      - {series: 'codeindex_searchable{index="bad", partition="2", replica="0"}', values: 1x30}
+      - {series: 'codeindex_searchable{index="good", partition="0", replica="0"}', values: 1x30}
+      - {series: 'codeindex_partitions{index="good", partition="0", replica="0"}', values: 2x30}
+      - {series: 'codeindex_searchable{index="good", partition="1", replica="1"}', values: 1x30}
+      - {series: 'codeindex_partitions{index="good", partition="1", replica="1"}', values: 2x30}
+    promql_expr_test:
+      - expr: 'count by (index) (ALERTS{alertname="CodeIndexSearchDown", alertstate="firing"})'
+        eval_time: 9m
+        exp_samples: []
+      - expr: 'count by (index) (ALERTS{alertname="CodeIndexSearchDown", alertstate="firing"})'
+        eval_time: 11m
+        exp_samples: [{labels: '{index="bad"}', value: 1}]
+
+  - name: CodeIndexCellDown
+    interval: 1m
+    input_series:
+      - {series: 'codeindex_condition{index="bad", type="Scaled", reason="CellDown"}', values: 0x30}
+      - {series: 'codeindex_condition{index="moving", type="Scaled", reason="Moving"}', values: 0x30}
+      - {series: 'codeindex_condition{index="good", type="Scaled", reason="AllCellsServe"}', values: 1x30}
+    promql_expr_test:
+      - expr: 'count by (index) (ALERTS{alertname="CodeIndexCellDown", alertstate="firing"})'
+        eval_time: 14m
+        exp_samples: []
+      - expr: 'count by (index) (ALERTS{alertname="CodeIndexCellDown", alertstate="firing"})'
+        eval_time: 16m
+        exp_samples: [{labels: '{index="bad"}', value: 1}]
+
+  - name: CodeIndexScalingStalled
+    interval: 1m
+    input_series:
+      - {series: 'codeindex_condition{index="bad", type="Scaled", reason="Moving"}', values: 0x370}
+      - {series: 'codeindex_condition{index="good", type="Scaled", reason="AllCellsServe"}', values: 1x370}
+    promql_expr_test:
+      - expr: 'count by (index) (ALERTS{alertname="CodeIndexScalingStalled", alertstate="firing"})'
+        eval_time: 355m
+        exp_samples: []
+      - expr: 'count by (index) (ALERTS{alertname="CodeIndexScalingStalled", alertstate="firing"})'
+        eval_time: 365m
+        exp_samples: [{labels: '{index="bad"}', value: 1}]
+
   - name: CodeIndexSyncOverdue
     interval: 1m
     input_series:
       - {series: 'codeindex_last_complete_sync_timestamp_seconds{index="bad"}', values: 0x90}
+      - {series: 'codeindex_last_complete_sync_timestamp_seconds{index="bad", partition="1"}', values: 0+60x90}
       - {series: 'codeindex_last_complete_sync_timestamp_seconds{index="daily"}', values: 0x90}
       - {series: 'codeindex_last_complete_sync_timestamp_seconds{index="suspended"}', values: 0x90}
       - {series: 'codeindex_sync_interval_seconds{index="bad"}', values: 300x90}
