@@ -4,8 +4,11 @@ use std::{net::SocketAddr, path::PathBuf, process::ExitCode, sync::Arc};
 
 use anyhow::{Context, Result, bail, ensure};
 use codeindex_crds::{Manifest, Place};
+use codeindex_mcp_server::{Explanation, status::EXPLAIN_PATH};
 use codeindex_operator::cell::Cluster;
 use codeindex_volume::Volume;
+
+use crate::status;
 
 /// A search pod has all that it needs in its environment.
 #[derive(clap::Args)]
@@ -42,9 +45,18 @@ pub async fn run(flags: Flags) -> Result<ExitCode> {
         _ => bail!("give the manifest with -f, or run this in the search pod with kubectl exec"),
     };
     let (volume, caller) = (existing_volume(flags.data, &manifest)?, flags.caller.as_deref());
-    let explanation = codeindex_mcp_server::explain(&manifest, &volume, flags.zoekt, &flags.repo, caller).await?;
+    let explanation = match manifest.cell.topology.cells() {
+        1 => codeindex_mcp_server::explain(&manifest, &volume, flags.zoekt, &flags.repo, caller).await?,
+        _ => of_all_cells(&volume, &flags.repo, caller).await?,
+    };
     crate::print(&explanation.to_string())?;
     Ok(if explanation.is_visible() { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+}
+
+/// The repository may be on any volume, and only the cell's server can ask the others.
+async fn of_all_cells(volume: &Volume, repo: &str, caller: Option<&str>) -> Result<Explanation> {
+    let url = status::url_in(volume.root()).unwrap_or_else(|_| status::pod_url());
+    status::ask(&status::client()?, &format!("{url}{EXPLAIN_PATH}"), &[("repo", Some(repo)), ("as", caller)]).await
 }
 
 pub fn existing_volume(data: Option<PathBuf>, manifest: &Manifest) -> Result<Volume> {

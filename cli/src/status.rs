@@ -14,6 +14,7 @@ use codeindex_mcp_server::status::{JSON_PATH, Query, Status, StatusListener};
 use codeindex_volume::Volume;
 use console::Term;
 use reqwest::Client;
+use serde::{Serialize, de::DeserializeOwned};
 
 /// Where a search pod's page listens.
 pub const POD_PORT: u16 = 8081;
@@ -104,13 +105,13 @@ impl Source {
             let volume = crate::explain::existing_volume(flags.data.clone(), &manifest)?;
             return Ok(Self::Folder { files: flags.files.clone(), volume });
         }
-        let http = Client::builder().no_proxy().timeout(PATIENCE).build()?;
+        let http = client()?;
         let url = match (&flags.url, &flags.data, &flags.pod) {
             (Some(url), ..) => format!("{}/", url.trim_end_matches('/')),
             (_, Some(data), _) => url_in(data).with_context(|| {
                 format!("no server has used {}; add -f with the manifest to read it without one", data.display())
             })?,
-            (.., Some(_)) => format!("http://127.0.0.1:{POD_PORT}/"),
+            (.., Some(_)) => pod_url(),
             _ => only_running_server(&http).await?,
         };
         Ok(Self::Server { http, url })
@@ -118,14 +119,7 @@ impl Source {
 
     async fn read(&self, query: &Query) -> Result<Status> {
         match self {
-            Self::Server { http, url } => {
-                // Errors leave out the address, which holds a secret.
-                let answer = http.get(format!("{url}{JSON_PATH}")).query(query).send().await;
-                let answer =
-                    answer.map_err(reqwest::Error::without_url).context("cannot reach the server; is it running?")?;
-                ensure!(answer.status().is_success(), "the status page answers {}", answer.status());
-                answer.json().await.map_err(reqwest::Error::without_url).context("the answer is not a codeindex status")
-            }
+            Self::Server { http, url } => ask(http, &format!("{url}{JSON_PATH}"), query).await,
             Self::Folder { files, volume } => Ok(Status::of_volume(Arc::new(Manifest::load(files)?), volume, query)),
         }
     }
@@ -138,7 +132,28 @@ impl Source {
     }
 }
 
-fn url_in(data: &Path) -> std::io::Result<String> {
+pub fn client() -> reqwest::Result<Client> {
+    Client::builder().no_proxy().timeout(PATIENCE).build()
+}
+
+/// Errors leave out the address, which holds a secret.
+pub async fn ask<T: DeserializeOwned>(http: &Client, url: &str, query: &impl Serialize) -> Result<T> {
+    let answer = http.get(url).query(query).send().await;
+    let answer = answer.map_err(reqwest::Error::without_url).context("cannot reach the server; is it running?")?;
+    let code = answer.status();
+    ensure!(
+        code.is_success(),
+        "the status page answers {code}: {:.300}",
+        answer.text().await.unwrap_or_default().trim()
+    );
+    answer.json().await.map_err(reqwest::Error::without_url).context("the answer is not a codeindex status")
+}
+
+pub fn pod_url() -> String {
+    format!("http://127.0.0.1:{POD_PORT}/")
+}
+
+pub fn url_in(data: &Path) -> std::io::Result<String> {
     Ok(fs::read_to_string(data.join(URL_FILE))?.trim().to_owned())
 }
 

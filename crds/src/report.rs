@@ -111,4 +111,22 @@ impl Report {
     pub fn covers(&self, spec: &CodeIndexSpec) -> bool {
         self.pass.as_ref().is_some_and(|pass| pass.fingerprint == spec.sync_fingerprint())
     }
+
+    /// What matches nothing in the whole index, if `reports` has one of each of its `partitions`.
+    pub fn unmatched_in_all<'a>(reports: &[&'a Self], partitions: u32) -> impl Iterator<Item = &'a Problem> {
+        let first = reports.first().filter(|_| reports.len() == partitions as usize);
+        let candidates = first.into_iter().flat_map(|first| &first.unmatched);
+        candidates.filter(|problem| reports.iter().all(|report| report.unmatched.contains(problem)))
+    }
+
+    /// The `semantic` of the partition that is furthest behind. One with no repository has nothing to build.
+    pub fn joint_semantic(reports: &[&Self]) -> Option<String> {
+        let least_finished_first = ["Failing", "ModelUnavailable", "Building", "Embedding"];
+        let rank =
+            |text: &str| least_finished_first.iter().position(|word| text.starts_with(word)).unwrap_or(usize::MAX);
+        let told = reports.iter().filter_map(|it| Some((it.repositories.searchable == 0, it.semantic.as_ref()?)));
+        let (_, text) = told.min_by_key(|(is_empty, text)| (*is_empty, rank(text)))?;
+        let has_count = reports.len() > 1 && text.ends_with(" repositories");
+        Some(if has_count { format!("{text} in one partition") } else { text.clone() })
+    }
 }

@@ -7,12 +7,13 @@ use codeindex_search::Searcher;
 use codeindex_volume::{Catalog, HiddenBecause, Index, Repo, Volume, VolumeError};
 use itertools::Itertools;
 use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::{
     access::{Gates, Policy},
     auth::{Caller, Claims, Principal},
-    state::{Admission, Loaded, Snapshot, Withheld},
+    state::{Admission, Loaded, Snapshot, State, Withheld},
 };
 
 #[derive(Debug, thiserror::Error)]
@@ -23,7 +24,7 @@ pub enum ExplainError {
     Caller(String),
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, PartialOrd)]
+#[derive(Clone, Copy, Debug, PartialEq, PartialOrd, Serialize, Deserialize)]
 enum Stage {
     Listing,
     Filter,
@@ -41,18 +42,46 @@ impl fmt::Display for Stage {
 
 type Stop = (Stage, String);
 
+/// What [`explain`] takes, for a running server.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Question {
+    repo: String,
+    #[serde(rename = "as")]
+    caller: Option<String>,
+}
+
 /// Its `Display` is the text for a terminal.
-#[derive(Debug)]
+#[derive(Debug, Serialize, Deserialize)]
 pub struct Explanation {
     repo: String,
     caller: Option<String>,
     passed: Vec<(Stage, String)>,
     stopped: Option<Stop>,
+    /// The catalog has the repository, if only as one that is left out.
+    is_known: bool,
 }
 
 impl Explanation {
     pub fn is_visible(&self) -> bool {
         self.stopped.is_none()
+    }
+
+    /// The one among those of all partitions that tells most.
+    pub(crate) fn best(mut all: Vec<Self>) -> Result<Self, String> {
+        let names = all.iter().filter(|it| it.is_known).map(|it| &it.repo).unique().collect_vec();
+        // A whole name stands, even if it is also the ending of another.
+        let is_ending =
+            |name: &&&String| names.iter().all(|other| other == *name || other.ends_with(&format!("/{name}")));
+        let meant = names.iter().find(is_ending).map(|name| String::clone(name));
+        if meant.is_none() && !names.is_empty() {
+            return Err(format!("several repositories end so: {}", names.iter().join(", ")));
+        }
+        all.retain(|it| meant.as_ref().is_none_or(|name| *name == it.repo));
+        all.into_iter().max_by_key(|it| (it.is_known, it.passed.len())).ok_or_else(|| "no cell answers".to_owned())
+    }
+
+    pub(crate) fn is_known(&self) -> bool {
+        self.is_known
     }
 }
 
@@ -77,7 +106,6 @@ pub async fn explain(
     caller: Option<&str>,
 ) -> Result<Explanation, ExplainError> {
     let spec = &manifest.index.spec;
-    let caller = caller.map(|text| parse_caller(text, &spec.access)).transpose().map_err(ExplainError::Caller)?;
     let catalog = Catalog::load(volume)?.unwrap_or_default();
     let mut gates = Gates::default();
     gates.follow(manifest);
@@ -88,11 +116,18 @@ pub async fn explain(
     };
     let snapshot = Snapshot::new(volume, &catalog, &admission, &loaded, None, Timestamp::now());
     let policy = Policy::new(spec, snapshot.served.clone(), &gates, Default::default(), None);
+    let name = &full_name(repo, &catalog);
+    Trace { name, manifest, catalog: &catalog, admission: &admission, passed: Vec::new() }
+        .explain(&policy, caller)
+        .await
+}
 
-    let name = full_name(repo, &catalog);
-    let mut trace = Trace { name: &name, manifest, catalog: &catalog, admission: &admission, passed: Vec::new() };
-    let stopped = trace.run(&policy, caller.as_ref()).await.err();
-    Ok(Explanation { passed: trace.passed, stopped, caller: caller.as_ref().map(Caller::describe), repo: name })
+impl Question {
+    pub(crate) async fn answer(&self, state: &State) -> Result<Explanation, ExplainError> {
+        let State { manifest, catalog, admission, policy, .. } = state;
+        let name = &full_name(&self.repo, catalog);
+        Trace { name, manifest, catalog, admission, passed: Vec::new() }.explain(policy, self.caller.as_deref()).await
+    }
 }
 
 struct Trace<'a> {
@@ -104,6 +139,18 @@ struct Trace<'a> {
 }
 
 impl Trace<'_> {
+    async fn explain(mut self, policy: &Policy, caller: Option<&str>) -> Result<Explanation, ExplainError> {
+        let access = &self.manifest.index.spec.access;
+        let caller = caller.map(|text| parse_caller(text, access)).transpose().map_err(ExplainError::Caller)?;
+        let stopped = self.run(policy, caller.as_ref()).await.err();
+        let (source, path) = self.name.split_once('/').unwrap_or_default();
+        let mut left_out = self.catalog.sources.get(source).into_iter().flat_map(|state| state.left_out.values());
+        let is_known =
+            left_out.any(|it| it.path == path) || self.catalog.repos.values().any(|it| it.name() == self.name);
+        let caller = caller.as_ref().map(Caller::describe);
+        Ok(Explanation { repo: self.name.to_owned(), caller, passed: self.passed, stopped, is_known })
+    }
+
     async fn run(&mut self, policy: &Policy, caller: Option<&Caller>) -> Result<(), Stop> {
         let all = policy.served.repos();
         let position = all.iter().position(|served| served.name == self.name).ok_or_else(|| self.why_withheld())?;

@@ -143,8 +143,6 @@ pub async fn serve(wiring: Wiring) -> Result<(), ServeError> {
     let searcher = Searcher::connect(zoekt, outliner);
     let metrics = metrics::Metrics::register(&metrics, states.clone(), volume.clone())?;
     let _push_timer = AbortOnDropHandle::new(tokio::spawn(metrics.pushes.clone().follow(states.clone())));
-    let status_page =
-        futures::future::OptionFuture::from(status_page.map(|page| page.serve(states.clone(), volume.clone())));
     let server = Server {
         states,
         volume,
@@ -157,6 +155,7 @@ pub async fn serve(wiring: Wiring) -> Result<(), ServeError> {
         shutdown: shutdown.clone(),
     };
     let server = Arc::new(server);
+    let status_page = futures::future::OptionFuture::from(status_page.map(|page| page.serve(server.clone())));
     owner.into_iter().for_each(|owner| drop(owner.send(Owner::new(server.clone()))));
     let serving = async {
         let Some(listener) = listener else {

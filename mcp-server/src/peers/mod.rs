@@ -15,6 +15,7 @@ mod hints;
 mod holdings;
 mod link;
 mod serve;
+mod survey;
 mod view;
 mod wire;
 
@@ -25,6 +26,7 @@ pub use fanout::{Fanout, answer};
 pub use hints::{deliver, spread};
 use parking_lot::Mutex;
 pub use serve::routes;
+pub use survey::{explain, status};
 pub use wire::Task;
 
 use self::{holdings::Holdings, link::Link, view::Views};

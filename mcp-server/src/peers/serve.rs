@@ -15,7 +15,7 @@ use http::{HeaderMap, StatusCode};
 use serde::de::DeserializeOwned;
 use tokio_util::sync::CancellationToken;
 
-use super::wire::{Ask, CALL_PATH, CELL_HEADER, HINTS_PATH, Request, Setback, Task};
+use super::wire::{Ask, CALL_PATH, CELL_HEADER, HINTS_PATH, Request, SURVEY_PATH, Setback, Task};
 use crate::{
     Server,
     access::ShutOut,
@@ -30,7 +30,7 @@ use crate::{
 const MAX_REQUEST_BYTES: usize = 64 << 20;
 
 pub fn routes() -> Router<Arc<Server>> {
-    Router::new().route(CALL_PATH, post(call)).route(HINTS_PATH, post(hints))
+    Router::new().route(CALL_PATH, post(call)).route(HINTS_PATH, post(hints)).route(SURVEY_PATH, post(survey))
 }
 
 /// Counts against no limit and leaves no audit line: the cell that took the call has seen to both.
@@ -51,6 +51,12 @@ async fn hints(Shared(server): Shared<Arc<Server>>, headers: HeaderMap, body: Bo
     Ok(())
 }
 
+async fn survey(Shared(server): Shared<Arc<Server>>, headers: HeaderMap, body: Body) -> Result<Vec<u8>, Refused> {
+    let upload = Upload::new(body);
+    verify_cell(&server, &server.state(), &headers).await?;
+    Ok(super::survey::reply(&server, &bytes_of(upload).await?).await?)
+}
+
 async fn verify_cell(server: &Server, state: &State, headers: &HeaderMap) -> Result<(), Refused> {
     let token = headers.get(CELL_HEADER).and_then(|token| token.to_str().ok()).ok_or(Invalid::NotACell);
     let verified = async { state.authenticator.verify_cell(token?, &state.manifest.index).await };
@@ -61,9 +67,14 @@ async fn verify_cell(server: &Server, state: &State, headers: &HeaderMap) -> Res
     })
 }
 
-async fn read<T: DeserializeOwned>(mut upload: Upload) -> Result<T, Refused> {
+async fn bytes_of(mut upload: Upload) -> Result<Vec<u8>, Refused> {
     upload.read(MAX_REQUEST_BYTES).await.map_err(|unread| Refused(StatusCode::BAD_REQUEST, unread.to_string()))?;
-    decode(&upload.bytes).map_err(|_| Refused(StatusCode::BAD_REQUEST, "the body is not a cell's message".into()))
+    Ok(std::mem::take(&mut upload.bytes))
+}
+
+async fn read<T: DeserializeOwned>(upload: Upload) -> Result<T, Refused> {
+    decode(&bytes_of(upload).await?)
+        .map_err(|_| Refused(StatusCode::BAD_REQUEST, "the body is not a cell's message".into()))
 }
 
 async fn reply(

@@ -10,6 +10,8 @@ use crate::tools::LogErrand;
 pub const CALL_PATH: &str = "/peer/call";
 /// Takes a list of verified hints.
 pub const HINTS_PATH: &str = "/peer/hints";
+/// Takes a `Survey`.
+pub const SURVEY_PATH: &str = "/peer/survey";
 /// Holds the service-account token of the cell that asks.
 pub const CELL_HEADER: &str = "codeindex-cell";
 

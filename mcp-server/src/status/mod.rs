@@ -2,6 +2,7 @@
 //!
 //! It names every repository, whatever the grants, so it is never served on the MCP port.
 
+mod merge;
 mod page;
 mod repos;
 mod text;
@@ -14,12 +15,14 @@ use codeindex_crds::{Manifest, Problem, ProgressReport, Report};
 use codeindex_volume::{Disk, Volume};
 use itertools::Itertools;
 use jiff::Timestamp;
+pub use merge::CellSummary;
+pub(crate) use merge::{Part, merge};
 pub(crate) use repos::survey;
 pub use repos::{Order, Query, RepoState, RepoStatus};
 use serde::{Deserialize, Serialize};
-pub use web::{JSON_PATH, StatusListener};
+pub use web::{EXPLAIN_PATH, JSON_PATH, StatusListener};
 
-use crate::state::{Follower, State};
+use crate::state::{Follower, State, key_of};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -44,6 +47,9 @@ pub struct Status {
     pub problems: Vec<Problem>,
     pub warnings: Vec<Problem>,
     pub sources: Vec<SourceStatus>,
+    /// Empty if this is the status of one volume.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub cells: Vec<CellSummary>,
     /// Those that the query selects, in its order.
     pub repos: Vec<RepoStatus>,
 }
@@ -62,12 +68,14 @@ pub struct SourceStatus {
 impl Status {
     /// Of a volume that no server need be serving: an index counts as loaded if its shards are whole. Blocks.
     pub fn of_volume(manifest: Arc<Manifest>, volume: &Volume, query: &Query) -> Self {
-        Self::new(&Follower::new(manifest, volume.clone(), None).look_without_zoekt(), volume, query)
+        Self::new(&Follower::new(manifest, volume.clone(), None).look_without_zoekt(), volume, query, None)
     }
 
-    /// Blocks.
-    fn new(state: &State, volume: &Volume, query: &Query) -> Self {
-        let (index, report, found) = (&state.manifest.index, &state.report, survey(state));
+    /// Of the whole volume, or of what the cell owns among so many `partitions`. Blocks.
+    fn new(state: &State, volume: &Volume, query: &Query, partitions: Option<u32>) -> Self {
+        let (index, report, mut found) = (&state.manifest.index, &state.report, survey(state));
+        let own = state.manifest.cell.place.partition;
+        found.retain(|it| partitions.is_none_or(|partitions| key_of(it.repo).owner(partitions) == own));
         let catalog = Some(&state.catalog).filter(|catalog| state.admission.owns(catalog));
         let (by_state, by_source) =
             (found.iter().counts_by(|it| it.state), found.iter().counts_by(|it| &it.repo.source));
@@ -103,6 +111,7 @@ impl Status {
                 .collect(),
             warnings: unmatched.chain(&report.warnings).take(Report::MAX_LISTED).cloned().collect(),
             sources: sources.collect(),
+            cells: Vec::new(),
             repos: query.select(state, &found),
         }
     }

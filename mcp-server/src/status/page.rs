@@ -114,7 +114,7 @@ impl Page<'_> {
                 div {
                     h2 { "Repositories served" }
                     strong { (count(RepoState::Searchable) + count(RepoState::Stale)) }
-                    p { "of " (status.counts.values().sum::<usize>()) " on the volume" }
+                    p { "of " (status.counts.values().sum::<usize>()) @if status.cells.is_empty() { " on the volume" } @else { " in all partitions" } }
                 }
                 div {
                     h2 { "Sync" }
@@ -136,6 +136,9 @@ impl Page<'_> {
             ul.panel.notices {
                 @for problem in &self.status.problems { li { span.badge.failed { "problem" } span { (problem) } } }
                 @for warning in &self.status.warnings { li { span.badge.stale { "warning" } span { (warning) } } }
+                @for cell in &self.status.cells {
+                    li { span.badge.pending[!cell.is_whole] { "cell" } span { b { (cell.place) } " " span.quiet { (cell.summary) } } }
+                }
                 @for source in &self.status.sources {
                     li {
                         span.badge.failed[source.error.is_some()] { "source" }

@@ -76,6 +76,10 @@ pub struct Query {
     #[arg(long, value_name = "NAME")]
     #[serde(skip_serializing_if = "Option::is_none")]
     pub repo: Option<String>,
+    /// Only the volume of the cell that is asked, instead of the whole index.
+    #[arg(long)]
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub here: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -174,6 +178,14 @@ impl Query {
             .filter(|repo| self.repo.as_ref().is_none_or(|name| *name == repo.name))
             .filter(|repo| [&repo.name].into_iter().chain(&repo.error).any(|it| it.to_lowercase().contains(&needle)))
             .collect();
+        self.order(&mut repos);
+        if self.repo.is_some() {
+            repos.iter_mut().for_each(|repo| add_skipped_files(state, repo));
+        }
+        repos
+    }
+
+    pub(super) fn order(&self, repos: &mut [RepoStatus]) {
         repos.sort_by(|a, b| a.name.cmp(&b.name));
         match self.sort {
             Order::Name => {}
@@ -184,10 +196,6 @@ impl Query {
             Order::Size => repos.sort_by_key(|repo| Reverse(repo.index_bytes)),
             Order::Skipped => repos.sort_by_key(|repo| Reverse(repo.skipped_count())),
         }
-        if self.repo.is_some() {
-            repos.iter_mut().for_each(|repo| add_skipped_files(state, repo));
-        }
-        repos
     }
 }
 

@@ -40,6 +40,7 @@ impl Status {
             let error = source.error.as_ref().map(|error| format!("; failed: {error}")).unwrap_or_default();
             lines.push(format!("Source {}: {}{error}", source.name, source.summary()));
         }
+        lines.extend(self.cells.iter().map(|cell| format!("Cell {}: {}", cell.place, cell.summary)));
         lines.extend(self.problems.iter().map(|problem| format!("Problem: {problem}")));
         lines.extend(self.warnings.iter().map(|warning| format!("Warning: {warning}")));
         lines

@@ -11,15 +11,16 @@ use axum::{
     routing::get,
 };
 use base64::{Engine, engine::general_purpose::URL_SAFE_NO_PAD};
-use codeindex_volume::Volume;
 use http::{HeaderValue, StatusCode, Uri, header, uri::Authority};
-use tokio::{net::TcpListener, sync::watch, task::spawn_blocking};
+use tokio::{net::TcpListener, task::spawn_blocking};
 
 use super::{Query, Status, page};
-use crate::{state::State, web::is_loopback};
+use crate::{Server, explain::Question, peers, web::is_loopback};
 
 /// Beside the page. It takes a [`Query`], and gives a [`Status`].
 pub const JSON_PATH: &str = "status.json";
+/// Beside the page too. It takes `repo` and `as`, and gives the [`Explanation`](crate::Explanation) of any cell.
+pub const EXPLAIN_PATH: &str = "explain.json";
 const HEADERS: [(&str, &str); 4] = [
     (
         "content-security-policy",
@@ -38,8 +39,7 @@ pub struct StatusListener {
 
 struct Site {
     root: String,
-    states: watch::Receiver<Arc<State>>,
-    volume: Volume,
+    server: Arc<Server>,
 }
 
 impl StatusListener {
@@ -59,8 +59,8 @@ impl StatusListener {
         Ok(format!("http://{}{}", self.listener.local_addr()?, self.root))
     }
 
-    pub(crate) async fn serve(self, states: watch::Receiver<Arc<State>>, volume: Volume) -> io::Result<()> {
-        let site = Arc::new(Site { root: self.root, states, volume });
+    pub(crate) async fn serve(self, server: Arc<Server>) -> io::Result<()> {
+        let site = Arc::new(Site { root: self.root, server });
         let answer = get(async move |request: Request| {
             let mut response = site.answer(request).await.unwrap_or_else(IntoResponse::into_response);
             for (name, value) in HEADERS {
@@ -95,13 +95,22 @@ impl Site {
             Some(rest) if rest.strip_prefix('/') == Some(JSON_PATH) => {
                 Ok(Json(self.status(parameters(uri)?).await?).into_response())
             }
+            Some(rest) if rest.strip_prefix('/') == Some(EXPLAIN_PATH) => {
+                let explained = peers::explain(&self.server, parameters::<Question>(uri)?).await;
+                Ok(Json(explained.map_err(|why| (StatusCode::UNPROCESSABLE_ENTITY, format!("{why}\n")))?)
+                    .into_response())
+            }
             _ => Err((StatusCode::NOT_FOUND, "no such page; `codeindex status` prints the address\n".into())),
         }
     }
 
     async fn status(&self, query: Query) -> Result<Status, Refusal> {
-        let (state, volume) = (self.states.borrow().clone(), self.volume.clone());
-        let status = spawn_blocking(move || Status::new(&state, &volume, &query)).await;
+        let (state, volume) = (self.server.state(), self.server.volume.clone());
+        if !query.here && !peers::is_alone(&state.manifest) {
+            let unanswered = || (StatusCode::SERVICE_UNAVAILABLE, "no cell of any partition answers\n".into());
+            return peers::status(&self.server, query).await.ok_or_else(unanswered);
+        }
+        let status = spawn_blocking(move || Status::new(&state, &volume, &query, None)).await;
         status.map_err(|error| (StatusCode::INTERNAL_SERVER_ERROR, format!("{error}\n")))
     }
 }

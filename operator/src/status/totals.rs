@@ -9,9 +9,6 @@ use crate::{
     time,
 };
 
-/// The words that a cell's `semantic` starts with, the least finished first.
-const SEMANTIC_STATES: [&str; 4] = ["Failing", "ModelUnavailable", "Building", "Embedding"];
-
 /// The fitter to speak for its partition, the earlier.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum State {
@@ -71,15 +68,13 @@ pub fn add_up(findings: &Findings, status: &mut CodeIndexStatus) {
     // Around a switch, counts under two numbers of partitions would overlap.
     if !of_partitions.is_empty() && of_partitions.iter().all(|report| report.topology.serving == serving) {
         status.repositories = Some(findings.spokesmen().filter_map(counts).sum());
-        status.semantic = semantic(&of_partitions);
+        status.semantic = Report::joint_semantic(&of_partitions);
     }
     if !reports.is_empty() {
         status.last_indexed_time = reports.iter().filter_map(|report| report.last_indexed_at).max().map(time::to_api);
         status.failures = first_few(reports.iter().flat_map(|report| &report.failures));
     }
-    let unmatched = of_partitions.iter().flat_map(|report| &report.unmatched).filter(|problem| {
-        of_partitions.len() == serving as usize && of_partitions.iter().all(|report| report.unmatched.contains(problem))
-    });
+    let unmatched = Report::unmatched_in_all(&of_partitions, serving);
     let reported = reports.iter().flat_map(|report| &report.warnings);
     status.warnings = first_few(findings.warnings.iter().chain(unmatched).chain(reported));
 }
@@ -89,19 +84,6 @@ fn first_few<'a>(problems: impl Iterator<Item = &'a Problem>) -> Vec<Problem> {
     let mut seen = BTreeSet::new();
     let gist = |problem: &'a Problem| (&problem.field, problem.message.replace(|c: char| c.is_ascii_digit(), ""));
     problems.filter(|problem| seen.insert(gist(problem))).take(Report::MAX_LISTED).cloned().collect()
-}
-
-/// That of the partition that is furthest behind. One with no repository has nothing to build.
-fn semantic(reports: &[&Report]) -> Option<String> {
-    let rank = |text: &str| SEMANTIC_STATES.iter().position(|word| text.starts_with(word)).unwrap_or(usize::MAX);
-    let told =
-        reports.iter().filter_map(|report| Some((report.repositories.searchable == 0, report.semantic.as_ref()?)));
-    let (_, text) = told.min_by_key(|(is_empty, text)| (*is_empty, rank(text)))?;
-    Some(if reports.len() > 1 && text.ends_with(" repositories") {
-        format!("{text} in one partition")
-    } else {
-        text.clone()
-    })
 }
 
 /// The SYNC column of `kubectl get`.

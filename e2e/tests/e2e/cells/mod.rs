@@ -4,6 +4,7 @@ mod equality;
 mod failover;
 mod moving;
 mod pushes;
+mod survey;
 mod trust;
 
 use anyhow::Result;

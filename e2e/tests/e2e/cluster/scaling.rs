@@ -98,7 +98,8 @@ fn partitions_rise_and_fall_while_every_answer_has_each_repository_once() {
         scaled.under_load(|| {
             // The host still lists the repository and its refs, and cannot send its objects.
             let objects = org.gitea.folder_of(&org.path(moving)).join("objects");
-            let blob = org.gitea.api(Method::GET, &format!("/repos/{}/contents/main.rs", org.path(moving)), Value::Null)?;
+            let blob =
+                org.gitea.api(Method::GET, &format!("/repos/{}/contents/main.rs", org.path(moving)), Value::Null)?;
             let (folder, file) = blob["sha"].as_str().unwrap().split_at(2);
             let (blob, aside) = (objects.join(folder).join(file), objects.join("aside"));
             fs::rename(&blob, &aside)?;
@@ -131,16 +132,22 @@ fn partitions_rise_and_fall_while_every_answer_has_each_repository_once() {
 fn replicas_are_added_lost_evicted_in_turn_and_removed_while_every_search_succeeds() {
     scenario(|namespace| {
         let scaled = Scaled::start(namespace)?;
-        let pod_of = |cell| Ok::<_, anyhow::Error>(namespace.names(&format!("{SEARCH_PODS},codeindex.dev/cell={cell}"))?.remove(0));
+        let pod_of = |cell| {
+            Ok::<_, anyhow::Error>(namespace.names(&format!("{SEARCH_PODS},codeindex.dev/cell={cell}"))?.remove(0))
+        };
         scaled.under_load(|| {
             scaled.edit(json!({"replicas": 2}))?;
             scaled.wait_scaled()?;
-            let ready = |index: &Value| index["status"]["conditions"].as_array()?.iter().find(|it| it["type"] == "Ready").cloned();
+            let ready = |index: &Value| {
+                index["status"]["conditions"].as_array()?.iter().find(|it| it["type"] == "Ready").cloned()
+            };
             let before = ready(&namespace.wait_for(NAME, "Ready=True", "")?);
 
             // The pod that goes cannot be replaced for now.
             namespace.kubectl("create quota no-pods --hard=pods=0")?;
-            eventually(|| namespace.get("quota/no-pods")?["status"]["hard"].as_object().map(drop).context("not in force"))?;
+            eventually(|| {
+                namespace.get("quota/no-pods")?["status"]["hard"].as_object().map(drop).context("not in force")
+            })?;
             let (first, second) = (pod_of("acme-0-0")?, pod_of("acme-0-1")?);
             eventually(|| namespace.evict(&first))?;
             let refusal = namespace.evict(&second).unwrap_err().to_string();

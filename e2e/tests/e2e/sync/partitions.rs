@@ -23,7 +23,8 @@ fn as_cell(site: &Site, topology: Value, joined: u32, command: &[&str]) -> Resul
 fn an_old_owner_keeps_a_repository_fresh_until_its_number_is_dropped_and_then_leaves_nothing() -> Result<()> {
     let mut site = Site::new()?;
     let origin = site.spec["sources"][0]["git"]["url"].as_str().unwrap().to_owned();
-    let owned_by = |partition| (0..).map(|n| format!("r{n}")).find(|it| RepoKey::of("git", &origin, it).owner(2) == partition);
+    let owned_by =
+        |partition| (0..).map(|n| format!("r{n}")).find(|it| RepoKey::of("git", &origin, it).owner(2) == partition);
     let (staying, moving) = (owned_by(0).unwrap(), owned_by(1).unwrap());
     site.repo(&staying)?.commit(&[("a.txt", "stays\n")])?;
     let repo = site.repo(&moving)?;
