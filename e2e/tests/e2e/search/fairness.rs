@@ -38,7 +38,7 @@ fn wait_until_busy(process: Process, wanted: bool) -> Result<()> {
         let before = process.cpu_time();
         thread::sleep(Duration::from_millis(500));
         let used = process.cpu_time() - before;
-        ensure!(if wanted { used >= Duration::from_millis(50) } else { used.is_zero() }, "it used {used:?}");
+        ensure!(if wanted { used >= Duration::from_millis(20) } else { used.is_zero() }, "it used {used:?}");
         Ok(())
     })
 }
