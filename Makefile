@@ -1,7 +1,7 @@
 export PATH := $(shell scripts/tools.sh --bin):$(PATH)
 TARGET := $(or $(CARGO_TARGET_DIR),target)
 
-.PHONY: run test lint bench fuzz generate tools dist soak test-hostile test-dist test-install test-tilt
+.PHONY: run test lint bench fuzz generate tools dist soak test-faults test-hostile test-dist test-install test-tilt
 
 ## Serve the example without a cluster.
 run:
@@ -60,12 +60,17 @@ dist:
 	scripts/dist.sh $(TARGET)/dist $(TARGET)/release/codeindex
 
 ## Run the tests that are too slow for `make test`.
-soak: test-hostile test-dist test-install test-tilt
+soak: test-faults test-hostile test-dist test-install test-tilt
 
 test-hostile: tools
 	cargo build --locked --release --package codeindex
 	CODEINDEX_BIN=$$(realpath $(TARGET)/release/codeindex) CODEINDEX_MANY_FILES=1000000 \
 		cargo test --locked --package codeindex-e2e --test e2e -- --nocapture --test-threads 1 hostile::
+
+test-faults: tools
+	cargo build --locked --workspace
+	$(TARGET)/debug/drill
+	CODEINDEX_BIN=$$(realpath $(TARGET)/debug/codeindex) e2e/cluster-test.sh -- $(TARGET)/debug/drill --each 2
 
 test-dist: dist
 	e2e/package-test.sh archive $(TARGET)/dist/*.tar.gz

@@ -2,8 +2,8 @@
 
 use std::{net::SocketAddr, path::PathBuf, sync::Arc};
 
-use anyhow::{Context, Result};
-use codeindex_crds::{Place, Report};
+use anyhow::{Context, Result, bail};
+use codeindex_crds::Place;
 use codeindex_mcp_server::{ClusterKeys, Wiring, status::StatusListener};
 use codeindex_operator::{Options, cell::Cluster};
 use codeindex_volume::Volume;
@@ -79,10 +79,11 @@ pub async fn serve(flags: ServeFlags) -> Result<()> {
     };
     let listener =
         TcpListener::bind(flags.listen).await.with_context(|| format!("cannot listen on {}", flags.listen))?;
-    let (report, reports) = watch::channel(Report::default());
-    tokio::spawn(cluster.clone().publish(flags.cell.name(&flags.index), flags.pod, reports));
+    let config_map = flags.cell.name(&flags.index);
+    let (report, reports) = watch::channel(cluster.earlier_report(&config_map).await);
+    tokio::spawn(cluster.clone().publish(config_map, flags.pod, reports));
     let (volume, cluster_keys) = (Volume::at(flags.data), Some(token_keys(cluster)));
-    let manifest = manifest?;
+    let (manifest, inbox) = (manifest?, volume.inbox_dir());
     let first = manifest.borrow().clone();
     let wiring = Wiring {
         manifest,
@@ -98,7 +99,11 @@ pub async fn serve(flags: ServeFlags) -> Result<()> {
         status_page: Some(StatusListener::open(status::POD_PORT).await.context("cannot serve the status page")?),
         shutdown,
     };
-    Ok(codeindex_mcp_server::serve(wiring).await?)
+    tokio::select! {
+        served = codeindex_mcp_server::serve(wiring) => Ok(served?),
+        // The inbox is a mount of its own, which only a new container gets afresh.
+        () = codeindex_mcp_server::replacement(&inbox) => bail!("the volume was emptied; starting again"),
+    }
 }
 
 fn token_keys(cluster: Cluster) -> ClusterKeys {

@@ -53,11 +53,14 @@ pub async fn listen(volume: &Volume, port: u16) -> Result<StatusListener> {
         StatusListener::private(port).await.with_context(|| format!("cannot serve the status page on port {port}"))?;
     let path = volume.root().join(URL_FILE);
     let write = || {
-        let mut file = tempfile::NamedTempFile::new_in(volume.root())?;
+        let mut file = tempfile::NamedTempFile::new_in(volume.tmp())?;
         writeln!(file, "{}", page.url()?)?;
         anyhow::Ok(file.persist(&path)?)
     };
-    write().with_context(|| format!("cannot write {}", path.display()))?;
+    // A full disk must not keep the last good index from being served.
+    if let Err(error) = write() {
+        tracing::warn!("cannot write {}, so `codeindex status` needs --url: {error}", path.display());
+    }
     Ok(page)
 }
 

@@ -1,6 +1,6 @@
 //! What a server tells the operator. It is state, never an event, so a report that is missed loses nothing.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use jiff::Timestamp;
 use schemars::JsonSchema;
@@ -38,8 +38,10 @@ pub struct Report {
     /// Sources, then repositories, whose last sync failed.
     pub failures: Vec<Problem>,
     pub inbox: InboxReport,
-    /// Why syncs have too little room on the volume.
+    /// How little room the volume has, if that is too little.
     pub storage_low: Option<String>,
+    /// Each source's latest listing that a server has seen. A volume that lacks it is an old copy.
+    pub listed_at: BTreeMap<String, Timestamp>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

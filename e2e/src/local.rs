@@ -77,14 +77,19 @@ impl Site {
         Catalog::load(&self.volume())?.context("nothing is published yet")
     }
 
-    /// Writes the manifest. A running `up` rereads it.
-    pub fn save(&self) -> Result<()> {
+    /// The CodeIndex, which is named `test`, after its Secrets.
+    pub fn documents(&self) -> Vec<Value> {
         let metadata = json!({"name": "test", "annotations": self.annotations});
         let index = json!({"apiVersion": "codeindex.dev/v1alpha1", "kind": "CodeIndex", "metadata": metadata, "spec": self.spec});
         let secrets = self.secrets.iter().map(
             |(name, keys)| json!({"apiVersion": "v1", "kind": "Secret", "metadata": {"name": name}, "stringData": keys}),
         );
-        let documents: Vec<_> = [index].into_iter().chain(secrets).map(|document| format!("{document:#}")).collect();
+        secrets.chain([index]).collect()
+    }
+
+    /// Writes the manifest. A running `up` rereads it.
+    pub fn save(&self) -> Result<()> {
+        let documents: Vec<_> = self.documents().iter().map(|document| format!("{document:#}")).collect();
         let staged = self.folder.path().join("manifest.new");
         fs::write(&staged, documents.join("\n---\n"))?;
         Ok(fs::rename(staged, self.manifest_path())?)
@@ -182,6 +187,14 @@ impl Up {
         self.child.id()
     }
 
+    pub fn kill(&mut self) -> Result<()> {
+        Ok(self.child.kill()?)
+    }
+
+    pub fn has_ended(&mut self) -> bool {
+        !matches!(self.child.try_wait(), Ok(None))
+    }
+
     pub fn log(&self) -> String {
         fs::read_to_string(&self.log).unwrap_or_default()
     }
@@ -222,7 +235,9 @@ impl Drop for Up {
         if thread::panicking() {
             eprintln!("{}", self.log());
         }
-        let _ = kill_process(Pid::from_child(&self.child), Signal::TERM);
+        if !self.has_ended() {
+            let _ = kill_process(Pid::from_child(&self.child), Signal::TERM);
+        }
         let _ = self.child.wait();
     }
 }

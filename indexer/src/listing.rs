@@ -127,7 +127,8 @@ pub fn apply(catalog: &mut Catalog, listing: Listing<'_>, mut take_number: impl 
         catalog.repos.entry(number).and_modify(|repo| hide(Arc::make_mut(repo), because, began_at));
     }
     let state = catalog.sources.entry(source.to_owned()).or_default();
-    state.listed_at = Some(began_at);
+    // Never back, even if the clock goes back: a server takes that for a restored volume.
+    state.listed_at = state.listed_at.max(Some(began_at));
     state.error = None;
     state.left_out = Arc::new(left_out);
     selected

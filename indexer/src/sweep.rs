@@ -5,10 +5,13 @@ use std::{
     fs, io,
     path::{Path, PathBuf},
     sync::Arc,
+    time::Duration,
 };
 
 use codeindex_crds::Semantic;
-use codeindex_volume::{BuildId, Catalog, Index, RepoNumber, Volume, VolumeError};
+use codeindex_volume::{
+    Build, BuildId, Catalog, Condition, Disk, Index, Repair, Repo, RepoNumber, Volume, VolumeError,
+};
 use jiff::{SignedDuration, Timestamp};
 
 use crate::mirror::remove_leftovers;
@@ -17,7 +20,8 @@ use crate::mirror::remove_leftovers;
 const RETIRED_BUILDS_STAY: SignedDuration = SignedDuration::from_secs(30);
 /// Time for a wrong listing to be put right at no cost.
 const HIDDEN_REPOS_STAY: SignedDuration = SignedDuration::from_hours(24);
-const ROOMY_BYTES: u64 = 2 << 30;
+/// Bounds how long damage that leaves no trace goes unnoticed.
+const VERIFY_EVERY: Duration = Duration::from_hours(7 * 24);
 
 /// Exists while a repository is being worked on, so the next run knows what this one died of.
 pub fn work_marker(volume: &Volume, repo: RepoNumber) -> PathBuf {
@@ -25,7 +29,7 @@ pub fn work_marker(volume: &Volume, repo: RepoNumber) -> PathBuf {
 }
 
 /// Run before any other work. It writes nothing, so it can make room on a full disk.
-/// Tells whether the last run died at work.
+/// Tells whether the catalog should be published at once: the last run died at work, or a repository was deleted.
 pub fn recover(volume: &Volume, catalog: &mut Catalog, now: Timestamp) -> Result<bool, VolumeError> {
     let mut has_died = false;
     for (number, repo) in &mut catalog.repos {
@@ -47,29 +51,33 @@ pub fn recover(volume: &Volume, catalog: &mut Catalog, now: Timestamp) -> Result
     entries(&volume.tmp())?.iter().try_for_each(|entry| remove(entry))?;
     remove(&volume.progress_path())?;
     volume.inbox().release_claims()?;
-
-    let short_of_room = is_short_of_room(volume);
-    catalog.repos.retain(|_, repo| {
-        repo.hidden.is_none_or(|hidden| !short_of_room && now.duration_since(hidden.since) < HIDDEN_REPOS_STAY)
-    });
-    catalog.retired.retain(|retired| now.duration_since(retired.at) < RETIRED_BUILDS_STAY);
-    remove_strays(volume, catalog)?;
-    Ok(has_died)
+    Ok(make_room(volume, catalog, now)? || has_died)
 }
 
 /// Deletes damaged shards on the way, so that Zoekt lets go of them and the server says that they are missing.
 fn is_whole(volume: &Volume, index: &Index) -> bool {
-    let shards = index.builds().flat_map(|build| {
-        build.shard_bytes.iter().enumerate().map(|(number, bytes)| (volume.shard(build.id, number), *bytes))
-    });
-    let damaged: Vec<_> =
-        shards.filter(|(path, bytes)| !path.metadata().is_ok_and(|file| file.len() == *bytes)).collect();
-    damaged.iter().for_each(|(path, _)| drop(fs::remove_file(path)));
-    damaged.is_empty()
+    index.builds().filter(|build| volume.condition(build) == Condition::Broken && !volume.verify(build)).count() == 0
 }
 
-fn is_short_of_room(volume: &Volume) -> bool {
-    volume.disk().is_some_and(|disk| disk.available_bytes < ROOMY_BYTES.min(disk.capacity_bytes / 10))
+/// Reads the shards that there is reason to doubt; with `has_time`, also those that have not been read for long.
+pub fn is_sound(volume: &Volume, repo: &Repo, repair: Option<&Repair>, has_time: bool) -> bool {
+    let is_in_doubt = |build: &&Build| {
+        repair.is_some_and(|repair| repair.suspects_all || repair.suspects.contains(&build.id))
+            || !matches!(volume.condition(build), Condition::Untouched(age) if !has_time || age < VERIFY_EVERY)
+    };
+    repo.rebuild || repo.index.iter().flat_map(Index::builds).filter(is_in_doubt).all(|build| volume.verify(build))
+}
+
+/// Deletes the repositories that have been hidden for long enough, or all hidden ones if room is short, and all that
+/// the catalog does not name. Nothing else may be at work. Tells whether a repository went.
+pub fn make_room(volume: &Volume, catalog: &mut Catalog, now: Timestamp) -> Result<bool, VolumeError> {
+    let stay = if volume.disk().is_some_and(Disk::is_low) { SignedDuration::MIN } else { HIDDEN_REPOS_STAY };
+    let is_due = |repo: &Repo| repo.hidden.is_some_and(|hidden| now.duration_since(hidden.since) >= stay);
+    let gone: Vec<_> = catalog.repos.extract_if(.., |_, repo| is_due(repo)).collect();
+    gone.iter().try_for_each(|(number, _)| remove(volume.layer(*number).path()))?;
+    catalog.retired.retain(|retired| now.duration_since(retired.at) < RETIRED_BUILDS_STAY);
+    remove_strays(volume, catalog)?;
+    Ok(!gone.is_empty())
 }
 
 /// Deletes all that the catalog does not name, and keeps its numbers from being given out again: Zoekt may still hold it.
@@ -137,7 +145,7 @@ pub fn entries(folder: &Path) -> Result<Vec<PathBuf>, VolumeError> {
 
 pub fn remove(path: &Path) -> Result<(), VolumeError> {
     match if path.is_dir() { fs::remove_dir_all(path) } else { fs::remove_file(path) } {
-        // A git that outlived a killed run may still be writing there. The next run gets the rest.
+        // A git that is being killed may still be writing there. The next run gets the rest.
         Err(cause) if matches!(cause.kind(), io::ErrorKind::NotFound | io::ErrorKind::DirectoryNotEmpty) => Ok(()),
         other => other.map_err(VolumeError::io("remove", path)),
     }

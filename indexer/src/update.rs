@@ -9,7 +9,7 @@ use std::{
 };
 
 use codeindex_hosts::ErrorKind;
-use codeindex_volume::{BuildId, Index, IndexedRef, Omissions, Repo, Volume};
+use codeindex_volume::{BuildId, Index, IndexedRef, Omissions, Repair, Repo, Volume};
 use jiff::Timestamp;
 use tokio::task::{JoinError, spawn_blocking};
 use tokio_util::sync::CancellationToken;
@@ -20,7 +20,11 @@ use crate::{
     mirror::{Git, GitError, Mirror, MirrorError},
     refs::{self, Tip},
     source::Connected,
+    sweep,
 };
+
+/// How many times a mirror's size a host's figure may be. Too much trust would refuse a clone that fits.
+const SIZE_OVERSTATEMENT: u64 = 4;
 
 /// What all the updates of a run share.
 pub struct Workshop {
@@ -31,6 +35,8 @@ pub struct Workshop {
     pub next_number: AtomicU32,
     pub cancel: CancellationToken,
     pub observer: Option<Observer>,
+    /// What a server has asked this run to mend.
+    pub repair: Option<Repair>,
 }
 
 impl Workshop {
@@ -93,7 +99,9 @@ impl UpdateError {
     pub fn kind(&self) -> ErrorKind {
         match self {
             Self::Host(error) | Self::Mirror(MirrorError::Git(GitError::Remote(error))) => error.kind(),
-            Self::Mirror(MirrorError::Git(GitError::TimedOut { .. })) => ErrorKind::Unreachable,
+            Self::Mirror(MirrorError::Git(GitError::TimedOut { .. } | GitError::Silent { .. })) => {
+                ErrorKind::Unreachable
+            }
             Self::Moved | Self::Folder(FolderError::Gone(_)) => ErrorKind::Denied,
             _ => ErrorKind::Other,
         }
@@ -114,7 +122,12 @@ impl UpdateError {
 }
 
 impl Update {
-    pub async fn run(&self) -> Result<Updated, UpdateError> {
+    pub async fn run(mut self) -> Result<Updated, UpdateError> {
+        let (workshop, repo, in_pass) = (self.workshop.clone(), self.repo.clone(), self.cause == Cause::Pass);
+        if !spawn_blocking(move || sweep::is_sound(&workshop.volume, &repo, workshop.repair.as_ref(), in_pass)).await? {
+            tracing::warn!(repo = self.repo.name(), "a shard is damaged; rebuilding");
+            Arc::make_mut(&mut self.repo).rebuild = true;
+        }
         let result = match self.attempt(false).await {
             Err(error) if error.blames_the_mirror() => {
                 tracing::warn!(repo = self.repo.name(), %error, "cloning again");
@@ -219,6 +232,9 @@ impl Update {
         if moved && must_verify && host.id_at(&self.repo.path).await?.as_ref() != Some(&self.repo.host_id) {
             return Err(UpdateError::Moved);
         }
+        let is_whole_clone = !reusable && self.source.spec.depth.is_none();
+        let expected = self.repo.facts.size.filter(|_| is_whole_clone).unwrap_or(0) / SIZE_OVERSTATEMENT;
+        self.workshop.volume.ensure_room("fetch it", expected).map_err(MirrorError::from)?;
         let remote = host.remote(&self.repo.path).await?;
         self.git_requests.fetch_add(host.budget().fetch.into(), Ordering::Relaxed);
         Ok(if reusable { mirror.fetch(&remote, tips).await } else { mirror.clone_afresh(&remote, tips).await }?)

@@ -41,8 +41,8 @@ use codeindex_volume::{Hint, Volume, VolumeError};
 pub use explain::{ExplainError, Explanation, explain};
 pub use foreign::Foreign;
 pub use owner::Owner;
-pub use state::watch_volume;
 use state::{Follower, State};
+pub use state::{VolumeWatch, replacement};
 use tokio::{
     net::TcpListener,
     sync::{oneshot, watch},
@@ -64,7 +64,7 @@ pub struct Wiring {
     pub outliner: Outliner,
     /// `None` serves no HTTP.
     pub listener: Option<TcpListener>,
-    /// Gets a new value only when something in it has changed.
+    /// Gets a new value only when something in it has changed. Its first is what an earlier server knew of the volume.
     pub report: watch::Sender<Report>,
     /// The keys of the cluster's service-account tokens. `None` outside a cluster.
     pub cluster_keys: Option<ClusterKeys>,
@@ -137,8 +137,9 @@ pub async fn serve(wiring: Wiring) -> Result<(), ServeError> {
         owner,
         shutdown,
     } = wiring;
-    let (first, followed) = (manifest.borrow().clone(), volume.clone());
-    let follower = spawn_blocking(|| Follower::new(first, followed, cluster_keys.map(auth::Keys::new))).await?;
+    let (first, followed, earlier) = (manifest.borrow().clone(), volume.clone(), report.borrow().clone());
+    let follower =
+        spawn_blocking(|| Follower::new(first, followed, cluster_keys.map(auth::Keys::new), earlier)).await?;
     let (publisher, states) = watch::channel(follower.state());
     let searcher = Searcher::connect(zoekt, outliner);
     let metrics = metrics::Metrics::register(&metrics, states.clone(), volume.clone())?;

@@ -32,6 +32,9 @@ const ROUTINE_PAUSE: Duration = Duration::from_secs(1);
 /// A report that lists its holdings is large, and so is written more rarely.
 const BYTES_PER_PAUSE: usize = 20_000;
 
+/// On the ConfigMap of reports: the part that outlives its pod, and tells the next one if the volume is an old copy.
+const LISTED_AT: &str = "codeindex.dev/listed-at";
+
 /// A connection to the API server, with the rights of the pod's service account.
 #[derive(Clone)]
 pub struct Cluster {
@@ -89,6 +92,13 @@ impl Cluster {
         Ok(receiver)
     }
 
+    /// What is left of the reports of earlier pods. Waits for the API server if it has to.
+    pub async fn earlier_report(&self, config_map: &str) -> Report {
+        let stored = versions(Kind::ConfigMap.api(&self.client, &self.namespace), config_map).boxed().next().await;
+        let listed_at = stored.flatten().and_then(|it| serde_json::from_str(it.annotations().get(LISTED_AT)?).ok());
+        Report { listed_at: listed_at.unwrap_or_default(), ..Report::default() }
+    }
+
     /// Keeps the key `pod` of `config_map` equal to the latest report, until the sender is dropped. Each pod has its
     /// own key, so that the two of a rollout do not overwrite each other.
     pub async fn publish(self, config_map: String, pod: String, mut reports: watch::Receiver<Report>) {
@@ -102,7 +112,9 @@ impl Cluster {
             let pause = ROUTINE_PAUSE * (1 + (text.len() / BYTES_PER_PAUSE) as u32);
             let wanted = Value::from(text);
             if stored.as_ref().is_some_and(|stored| *stored != wanted) {
-                let patch = Patch::Merge(json!({"data": {&pod: wanted}}));
+                let listed_at = json!(report.listed_at).to_string();
+                let patch =
+                    Patch::Merge(json!({"metadata": {"annotations": {LISTED_AT: listed_at}}, "data": {&pod: wanted}}));
                 match api.patch_metadata(&config_map, &PatchParams::default(), &patch).await {
                     Ok(_) => stored = Some(wanted),
                     Err(cause) => tracing::warn!("{}", Error::during("write the report")(cause)),

@@ -5,3 +5,4 @@ pub mod ctags;
 pub mod enclosing;
 pub mod language;
 pub mod outline;
+pub mod tether;

@@ -30,6 +30,13 @@ pub struct Catalog {
     pub joined: i64,
     /// The next number for a repository or a build.
     pub next_number: u32,
+    /// Counts the catalogs that were published, so that a server can tell an earlier one.
+    #[serde(default)]
+    pub serial: u64,
+    /// Of the volume that it was written on.
+    pub(crate) volume_born_at: Option<Timestamp>,
+    /// The volume was lost or restored, and what had been learnt until this time may be missing.
+    pub distrusted_before: Option<Timestamp>,
     pub sources: BTreeMap<String, SourceState>,
     pub repos: BTreeMap<RepoNumber, Arc<Repo>>,
     /// Builds that a server may still be using.
@@ -49,6 +56,9 @@ impl Default for Catalog {
             owner: None,
             joined: 0,
             next_number: 1,
+            serial: 0,
+            volume_born_at: None,
+            distrusted_before: None,
             sources: BTreeMap::new(),
             repos: BTreeMap::new(),
             retired: Vec::new(),
@@ -255,12 +265,13 @@ impl Catalog {
     }
 
     /// The shards that it names must be whole on disk already.
-    pub fn publish(&self, volume: &Volume, _: &WriteLock) -> Result<(), VolumeError> {
+    pub fn publish(&self, volume: &Volume, lock: &WriteLock) -> Result<(), VolumeError> {
+        lock.ensure_held(volume)?;
         let sync = |folder: &std::path::Path| {
             File::open(folder).and_then(|folder| folder.sync_all()).map_err(VolumeError::io("sync", folder))
         };
         sync(&volume.shards())?;
-        write_json(&volume.tmp(), &volume.catalog_path(), self, Durability::Synced)?;
+        volume.with_reserve(|| write_json(&volume.tmp(), &volume.catalog_path(), self, Durability::Synced))?;
         sync(volume.root())
     }
 

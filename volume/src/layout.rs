@@ -4,13 +4,18 @@ use std::{
     collections::BTreeMap,
     fs::{self, DirBuilder, File, TryLockError},
     io::{self, Write},
-    os::unix::fs::{DirBuilderExt, PermissionsExt},
+    os::unix::fs::{DirBuilderExt, MetadataExt, PermissionsExt},
     path::{Path, PathBuf},
+    time::SystemTime,
 };
 
-use serde::{Deserialize, Serialize, de::DeserializeOwned};
+use jiff::Timestamp;
+use serde::{Serialize, de::DeserializeOwned};
 
 use crate::{BuildId, Inbox, RepoNumber, Skip, VolumeError};
+
+/// Of a file that is still being written.
+pub(crate) const STAGED_PREFIX: &str = ".codeindex-";
 
 #[derive(Clone, Debug)]
 pub struct Volume {
@@ -20,15 +25,31 @@ pub struct Volume {
 /// Proof of being the volume's only writer. The kernel releases it however the process ends.
 #[derive(Debug)]
 pub struct WriteLock {
-    _file: File,
+    file: File,
 }
 
-/// The filesystem that a volume is on, which other things may share.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "camelCase")]
-pub struct Disk {
-    pub capacity_bytes: u64,
-    pub available_bytes: u64,
+/// Tells a file or folder from a later one of the same name.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Identity(u64, Option<SystemTime>);
+
+impl Identity {
+    pub fn of(path: &Path) -> Option<Self> {
+        path.metadata().ok().map(Self::from)
+    }
+}
+
+impl From<fs::Metadata> for Identity {
+    fn from(metadata: fs::Metadata) -> Self {
+        Self(metadata.ino(), metadata.created().ok())
+    }
+}
+
+impl WriteLock {
+    /// Fails if the volume was emptied or replaced under its holder, who then excludes nobody.
+    pub fn ensure_held(&self, volume: &Volume) -> Result<(), VolumeError> {
+        let is_held = self.file.metadata().is_ok_and(|held| Some(held.into()) == Identity::of(&volume.lock_path()));
+        if is_held { Ok(()) } else { Err(VolumeError::Replaced(volume.root.clone())) }
+    }
 }
 
 impl Volume {
@@ -42,25 +63,33 @@ impl Volume {
         let root = root.as_ref();
         DirBuilder::new().recursive(true).mode(0o700).create(root).map_err(VolumeError::io("create", root))?;
         let volume = Self::at(fs::canonicalize(root).map_err(VolumeError::io("resolve", root))?);
-        let folders = [volume.shards(), volume.inbox_dir(), volume.mirrors(), volume.builds(), volume.tmp()];
         // A sync deletes what it does not know from its folders, so it must never adopt somebody's own `tmp`.
         let in_use = |folder: &PathBuf| fs::read_dir(folder).is_ok_and(|mut entries| entries.next().is_some());
-        if !volume.lock_path().exists() {
-            if !volume.catalog_path().exists() && folders.iter().any(in_use) {
-                return Err(VolumeError::Foreign(volume.root));
-            }
-            volume.open_lock()?;
+        if !volume.lock_path().exists() && !volume.catalog_path().exists() && volume.swept().iter().any(in_use) {
+            return Err(VolumeError::Foreign(volume.root));
         }
-        for folder in folders {
-            fs::create_dir_all(&folder).map_err(VolumeError::io("create", &folder))?;
-        }
+        volume.lay_out()?;
         Ok(volume)
+    }
+
+    /// Makes again whatever is missing of a volume that is known to be ours.
+    pub fn lay_out(&self) -> Result<(), VolumeError> {
+        let create = |folder: &Path, mode| {
+            DirBuilder::new().recursive(true).mode(mode).create(folder).map_err(VolumeError::io("create", folder))
+        };
+        create(&self.root, 0o700)?;
+        self.open_lock()?;
+        self.swept().into_iter().chain([self.inbox_dir()]).try_for_each(|folder| create(&folder, 0o777))
+    }
+
+    fn swept(&self) -> [PathBuf; 4] {
+        [self.shards(), self.mirrors(), self.builds(), self.tmp()]
     }
 
     pub fn lock(&self) -> Result<WriteLock, VolumeError> {
         let file = self.open_lock()?;
         match file.try_lock() {
-            Ok(()) => Ok(WriteLock { _file: file }),
+            Ok(()) => Ok(WriteLock { file }),
             Err(TryLockError::WouldBlock) => Err(VolumeError::Locked(self.root.clone())),
             Err(TryLockError::Error(cause)) => Err(VolumeError::io("lock", &self.lock_path())(cause)),
         }
@@ -79,9 +108,9 @@ impl Volume {
         &self.root
     }
 
-    pub fn disk(&self) -> Option<Disk> {
-        let disk = rustix::fs::statvfs(&self.root).ok()?;
-        Some(Disk { capacity_bytes: disk.f_blocks * disk.f_frsize, available_bytes: disk.f_bavail * disk.f_frsize })
+    /// When its files were first written to this filesystem, if that keeps such times. A copy has a later one.
+    pub(crate) fn born_at(&self) -> Option<Timestamp> {
+        Identity::of(&self.lock_path())?.1?.try_into().ok()
     }
 
     pub fn catalog_path(&self) -> PathBuf {
@@ -167,7 +196,8 @@ pub(crate) fn write_json(
 ) -> Result<(), VolumeError> {
     let write = || {
         // The server and the Jobs may be different users of one group.
-        let mut file = tempfile::Builder::new().permissions(fs::Permissions::from_mode(0o660)).tempfile_in(staging)?;
+        let shared = fs::Permissions::from_mode(0o660);
+        let mut file = tempfile::Builder::new().prefix(STAGED_PREFIX).permissions(shared).tempfile_in(staging)?;
         file.write_all(&serde_json::to_vec(value)?)?;
         if durability == Durability::Synced {
             file.as_file().sync_data()?;

@@ -18,6 +18,6 @@ impl Progress {
     }
 
     pub fn save(&self, volume: &Volume, _: &WriteLock) -> Result<(), VolumeError> {
-        write_json(&volume.tmp(), &volume.progress_path(), self, Durability::Cached)
+        volume.with_reserve(|| write_json(&volume.tmp(), &volume.progress_path(), self, Durability::Cached))
     }
 }

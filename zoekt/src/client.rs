@@ -5,7 +5,10 @@ use std::{
     net::SocketAddr,
     path::Path,
     str::FromStr,
-    sync::Arc,
+    sync::{
+        Arc,
+        atomic::{AtomicU64, Ordering},
+    },
     time::{Duration, Instant},
 };
 
@@ -140,12 +143,18 @@ pub struct Client {
     channel: Channel,
     names: Option<Arc<Names>>,
     turns: Option<Turns>,
+    crashes: Arc<AtomicU64>,
 }
 
 impl Client {
     /// Must be called inside a Tokio runtime.
     pub fn connect(Address(endpoint): Address) -> Self {
-        Self { channel: endpoint.connect_timeout(GRACE).connect_lazy(), names: None, turns: None }
+        Self {
+            channel: endpoint.connect_timeout(GRACE).connect_lazy(),
+            names: None,
+            turns: None,
+            crashes: Arc::default(),
+        }
     }
 
     /// The same, for one caller among many.
@@ -175,6 +184,11 @@ impl Client {
     pub async fn adopt(self) -> Result<(Self, Vec<ListedRepo>), Error> {
         let (names, repos) = Names::of(self.list().await?);
         Ok((Self { names: Some(Arc::new(names)), ..self }, repos))
+    }
+
+    /// How many searches so far have met a shard that Zoekt could not read.
+    pub fn crashes(&self) -> u64 {
+        self.crashes.load(Ordering::Relaxed)
     }
 
     pub fn is_foreign(&self) -> bool {
@@ -219,6 +233,7 @@ impl Client {
             bytes += chunk.files.iter().map(FileMatch::size).sum::<usize>();
             found.files.extend(chunk.files);
         }
+        self.crashes.fetch_add(found.gaps.unreadable.into(), Ordering::Relaxed);
         if let Some(names) = &self.names {
             found.files.iter_mut().for_each(|file| names.translate(file));
         }

@@ -115,6 +115,13 @@ groups:
         annotations:
           summary: "{{ $labels.namespace }}/{{ $labels.index }} refuses callers, since it cannot fetch an issuer's keys."
           runbook_url: docs/operations.md#codeindexsigninunavailable
+      - alert: CodeIndexStorageLow
+        expr: max by (namespace, index) (codeindex_condition{type="StorageLow"}) == 1
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: "A volume of {{ $labels.namespace }}/{{ $labels.index }} is nearly full, so pushes may not be indexed."
+          runbook_url: docs/operations.md#codeindexstoragelow
       - alert: CodeIndexVolumeFilling
         expr: min by (namespace, index) (codeindex_volume_available_bytes / codeindex_volume_capacity_bytes) < 0.15
         for: 15m

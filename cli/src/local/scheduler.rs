@@ -4,17 +4,16 @@ use std::{sync::Arc, time::Duration};
 
 use codeindex_crds::{Demand, History, Manifest, Next, Run, RunEnd, next_sync};
 use codeindex_indexer::{Observer, Programs, SyncRequest};
-use codeindex_mcp_server::watch_volume;
+use codeindex_mcp_server::VolumeWatch;
 use codeindex_volume::Volume;
 use jiff::Timestamp;
-use tokio::sync::{Notify, watch};
+use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
 
 use crate::{logging, sync::summarise};
 
 /// Timers stand still while a laptop sleeps, and some filesystems lose events.
 const LONGEST_SLEEP: Duration = Duration::from_secs(2);
-const POLL_WITHOUT_EVENTS: Duration = Duration::from_millis(100);
 /// A run costs little to start here; this only keeps its ctags processes through a burst.
 const LINGER: Duration = Duration::from_secs(1);
 
@@ -37,9 +36,7 @@ impl Scheduler {
     }
 
     pub async fn run(mut self, shutdown: &CancellationToken) {
-        let written = Arc::new(Notify::new());
-        let watcher = watch_volume(&self.volume, written.clone());
-        let longest = if watcher.is_ok() { LONGEST_SLEEP } else { POLL_WITHOUT_EVENTS };
+        let mut volume = VolumeWatch::new(self.volume.clone());
         let mut edits = self.manifest.clone();
         while !shutdown.is_cancelled() {
             let pause = match self.next(None) {
@@ -48,11 +45,10 @@ impl Scheduler {
                     Duration::ZERO
                 }
                 Next::WaitUntil(time) => time.duration_since(Timestamp::now()).try_into().unwrap_or_default(),
-                Next::Wait | Next::Stop => longest,
+                Next::Wait | Next::Stop => LONGEST_SLEEP,
             };
             tokio::select! {
-                () = tokio::time::sleep(pause.min(longest)) => {}
-                () = written.notified() => {}
+                () = volume.changed(pause.min(LONGEST_SLEEP)) => {}
                 Ok(()) = edits.changed() => {}
                 () = shutdown.cancelled() => {}
             }
@@ -64,7 +60,8 @@ impl Scheduler {
     }
 
     fn next(&self, running: Option<&Demand>) -> Next {
-        let pushes_waiting = self.volume.inbox().count().is_ok_and(|count| count > 0);
+        // Without an inbox the volume was emptied, and a run lays it out again.
+        let pushes_waiting = self.volume.inbox().count().ok() != Some(0);
         let manifest = self.manifest.borrow();
         next_sync(&manifest.index, &manifest.cell, running, &self.history, pushes_waiting, Timestamp::now())
     }

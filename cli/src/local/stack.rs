@@ -136,6 +136,7 @@ async fn log_problems(mut reports: watch::Receiver<Report>) {
         let report = reports.borrow().clone();
         report.problems.iter().filter(|new| !last.problems.contains(new)).for_each(|new| tracing::error!("{new}"));
         report.warnings.iter().filter(|new| !last.warnings.contains(new)).for_each(|new| tracing::warn!("{new}"));
+        report.storage_low.iter().filter(|_| last.storage_low.is_none()).for_each(|low| tracing::warn!("{low}"));
         last = report;
     }
 }

@@ -48,9 +48,15 @@ impl Zoekt {
         self.folder.path().join("zoekt")
     }
 
-    /// Starts it again whenever it ends.
+    /// Starts it again whenever it ends, or its folder is replaced: it would go on watching the old one.
     pub async fn keep_running(&self, stop: &CancellationToken) -> Result<()> {
-        while let Some(ended) = stop.run_until_cancelled(self.run_once()).await {
+        let run = async || {
+            tokio::select! {
+                ended = self.run_once() => ended,
+                () = codeindex_mcp_server::replacement(&self.shards) => Ok("its folder was replaced".to_owned()),
+            }
+        };
+        while let Some(ended) = stop.run_until_cancelled(run()).await {
             let last_words = ended.with_context(|| format!("cannot run {}", self.program.display()))?;
             tracing::error!("Zoekt ended, and is started again: {last_words}");
             stop.run_until_cancelled(tokio::time::sleep(RESTART_PAUSE)).await;

@@ -19,7 +19,7 @@ pub(super) type Handled = Result<Reply, Reply>;
 pub(super) struct Reply {
     status: u16,
     headers: Vec<(String, String)>,
-    body: Vec<u8>,
+    pub body: Vec<u8>,
 }
 
 impl Reply {

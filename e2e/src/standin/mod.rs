@@ -18,7 +18,7 @@ pub mod sshd;
 mod webhook;
 mod world;
 
-use std::net::SocketAddr;
+use std::net::{IpAddr, Ipv4Addr, SocketAddr};
 use std::sync::Arc;
 
 use anyhow::Result;
@@ -53,18 +53,23 @@ pub struct StandIn {
 
 impl StandIn {
     pub fn start(kind: HostKind) -> Result<Self> {
-        Self::start_with(kind, None)
+        Self::start_on(kind, Ipv4Addr::LOCALHOST.into())
+    }
+
+    /// For an address of this machine that pods can reach.
+    pub fn start_on(kind: HostKind, ip: IpAddr) -> Result<Self> {
+        Self::start_with(kind, ip, None)
     }
 
     /// Serves HTTPS, with a certificate from a new private CA.
     pub fn start_tls(kind: HostKind) -> Result<Self> {
-        Self::start_with(kind, Some(Authority::new()?))
+        Self::start_with(kind, Ipv4Addr::LOCALHOST.into(), Some(Authority::new()?))
     }
 
-    fn start_with(kind: HostKind, authority: Option<Authority>) -> Result<Self> {
+    fn start_with(kind: HostKind, ip: IpAddr, authority: Option<Authority>) -> Result<Self> {
         let world = Arc::new(Mutex::new(World::new()));
         let ca = authority.as_ref().map(|authority| authority.pem.clone());
-        let (runtime, address) = server::start(kind, world.clone(), authority)?;
+        let (runtime, address) = server::start(kind, ip, world.clone(), authority)?;
         Ok(Self { kind, address, ca, world, _runtime: runtime, folder: tempfile::tempdir()? })
     }
 

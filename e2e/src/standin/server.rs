@@ -1,7 +1,8 @@
 //! The HTTP server of a stand-in: faults that any host can have, then the host's own routes.
 
-use std::net::{Ipv4Addr, SocketAddr};
+use std::net::{IpAddr, SocketAddr};
 use std::sync::Arc;
+use std::time::Duration;
 
 use anyhow::Result;
 use axum::Router;
@@ -20,18 +21,24 @@ use super::{SUBPATH, World, bitbucket_cloud, bitbucket_data_center, forgejo, ger
 
 pub(super) fn start(
     kind: HostKind,
+    ip: IpAddr,
     world: Arc<Mutex<World>>,
     authority: Option<Authority>,
 ) -> Result<(Runtime, SocketAddr)> {
     let runtime = Builder::new_multi_thread().worker_threads(1).enable_all().build()?;
-    let listener = runtime.block_on(TcpListener::bind((Ipv4Addr::LOCALHOST, 0)))?;
+    let listener = runtime.block_on(TcpListener::bind((ip, 0)))?;
     let address = listener.local_addr()?;
     let router = Router::new().fallback(move |method: Method, uri: Uri, headers: HeaderMap, body: Bytes| async move {
         let path = uri.path().strip_prefix(SUBPATH).ok_or_else(Reply::not_found)?.to_owned();
         world.lock().requests.push(format!("{method} {path}?{}", uri.query().unwrap_or_default()));
         let segments = path.split('/').skip(1).map(|segment| percent_decode_str(segment).decode_utf8_lossy().into());
         let query = url::form_urlencoded::parse(uri.query().unwrap_or_default().as_bytes()).into_owned().collect();
-        handle(kind, &world, Call { method, segments: segments.collect(), path, query, headers, body }).await
+        while world.lock().faults.hangs {
+            tokio::time::sleep(Duration::from_millis(20)).await;
+        }
+        let reply =
+            handle(kind, &world, Call { method, segments: segments.collect(), path, query, headers, body }).await;
+        reply.map(|reply| cut_pack(&mut world.lock(), reply))
     });
     match authority {
         Some(authority) => runtime.spawn(axum::serve(authority.listen(listener), router).into_future()),
@@ -60,6 +67,16 @@ async fn handle(kind: HostKind, world: &Mutex<World>, mut call: Call) -> Handled
         git::admit(kind, world, &call)?
     };
     git::serve(world, backend, call).await.map_err(|error| Reply::error(500, &error.to_string()))
+}
+
+fn cut_pack(world: &mut World, mut reply: Reply) -> Reply {
+    if world.faults.cuts_packs
+        && let Some(start) = reply.body.windows(4).position(|bytes| bytes == b"PACK")
+    {
+        reply.body.truncate(start.midpoint(reply.body.len()));
+        world.packs_cut += 1;
+    }
+    reply
 }
 
 fn misbehave(world: &mut World, call: &mut Call) -> Result<(), Reply> {

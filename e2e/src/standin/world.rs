@@ -60,6 +60,10 @@ pub struct Faults {
     pub failing_page: Option<usize>,
     /// Every request answers 503.
     pub down: bool,
+    /// Requests wait for as long as this is set.
+    pub hangs: bool,
+    /// A fetch gets half of its pack.
+    pub cuts_packs: bool,
     pub throttle: Option<Throttle>,
     /// Drops these request headers, as a proxy might. Without `authorization` everyone is anonymous.
     pub dropped_headers: Vec<&'static str>,
@@ -80,6 +84,7 @@ pub struct World {
     pub faults: Faults,
     /// Each request so far, as `GET /route?query` below the host's URL.
     pub requests: Vec<String>,
+    pub packs_cut: usize,
     /// A GitHub App's live tokens, and the owner that each is for.
     pub installation_tokens: BTreeMap<String, String>,
     /// What git has answered, once [`World::freeze`] has been called.

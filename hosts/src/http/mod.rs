@@ -119,7 +119,7 @@ impl Http {
     async fn send_patiently(&self, request: &Request) -> Result<Answer> {
         let backoff = ExponentialBuilder::new().with_min_delay(Duration::from_millis(200)).with_jitter();
         let mut delays = backoff.with_max_times(self.patience.retries).build();
-        let (mut waited, mut pauses) = (Duration::ZERO, 0);
+        let (began, mut waited, mut pauses) = (Instant::now(), Duration::ZERO, 0);
         loop {
             waited += self.pass_gate(request, waited).await?;
             let outcome = self.send_once(request).await;
@@ -134,8 +134,10 @@ impl Http {
                 Ok(answer) => answer.status.is_server_error() && !request.tentative,
                 Err(error) => error.kind() == ErrorKind::Unreachable,
             };
+            // A host that hangs would otherwise cost a timeout for every retry.
+            let has_time = began.elapsed() < waited + self.patience.timeout;
             match delays.next() {
-                Some(delay) if transient => sleep(delay).await,
+                Some(delay) if transient && has_time => sleep(delay).await,
                 _ => return outcome,
             }
         }

@@ -21,9 +21,9 @@ const OVERLAY_BYTES: u64 = 24 << 20;
 const OVERLAY_SHARE_OF_BASE: u64 = 5;
 /// Somebody waits on a push, so it may stretch the overlay this many times over. The next routine pass folds it.
 const URGENT_STRETCH: u64 = 4;
-const SHARD_BYTES_PER_TEXT_BYTE: u64 = 3;
+pub(super) const SHARD_BYTES_PER_TEXT_BYTE: u64 = 3;
 
-fn weight(file: &File) -> u64 {
+pub(super) fn weight(file: &File) -> u64 {
     DOCUMENT_BYTES + file.path.len() as u64 + if file.left_out.is_none() { file.size } else { 0 }
 }
 

@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeMap, io, panic::resume_unwind, sync::OnceLock, thread};
 
-use codeindex_volume::{Build, IndexStats, Skip, VolumeError};
+use codeindex_volume::{Build, IndexStats, Skip, VolumeError, shard_checksum};
 use codeindex_zoekt::shard::Repository;
 use parking_lot::Mutex;
 use tempfile::TempPath;
@@ -22,6 +22,7 @@ use super::{
 struct DurableShard {
     file: TempPath,
     bytes: u64,
+    checksum: u64,
     tallies: Vec<Tally>,
 }
 
@@ -37,6 +38,8 @@ impl Builder {
         let (volume, id) = (&self.volume, request.id);
         let failed = |cause: io::Error| VolumeError::io("write in", &volume.tmp())(cause);
         files.retain(File::is_listed);
+        // Shards take three times their text, which each worker checks once it knows which files are text.
+        volume.ensure_room("build its index", files.iter().map(plan::weight).sum())?;
         let branches = request.refs.iter().map(|indexed| (indexed.zoekt_branch().into(), indexed.commit.clone()));
         let earlier = request.previous.iter().flat_map(|index| index.builds()).map(|build| build.id);
         let job = Job {
@@ -55,13 +58,17 @@ impl Builder {
         let shard_bytes = shards.iter().map(|shard| shard.bytes).collect();
         let build = Build { id, shard_bytes, documents: files.len() as u32, refs: request.refs.clone() };
 
+        let checksums: Vec<_> = shards.iter().map(|shard| shard.checksum).collect();
         let mut beside = vec![job.symbol_file.into_inner().finish(volume, id).map_err(failed)?];
         if plan::is_large(&build) {
             beside.push(ledger::write(volume, id, documents()).map_err(failed)?);
         }
         let beside = beside.into_iter().map(|(file, path)| (file.into_temp_path(), path));
         let shards = shards.into_iter().enumerate().map(|(number, shard)| (shard.file, volume.shard(id, number)));
-        staging::install(beside.chain(shards).collect(), || volume.write_skipped(id, &skipped(documents())))?;
+        staging::install(beside.chain(shards).collect(), || {
+            volume.write_checksums(id, &checksums)?;
+            volume.write_skipped(id, &skipped(documents()))
+        })?;
         Ok(build)
     }
 
@@ -105,7 +112,8 @@ impl Builder {
 
 fn make_durable(WrittenShard { file, bytes, tallies }: WrittenShard) -> Result<DurableShard, BuildError> {
     file.as_file().sync_data().map_err(VolumeError::io("write", file.path()))?;
-    Ok(DurableShard { file: file.into_temp_path(), bytes, tallies })
+    let checksum = shard_checksum(file.path()).map_err(VolumeError::io("read", file.path()))?;
+    Ok(DurableShard { file: file.into_temp_path(), bytes, checksum, tallies })
 }
 
 /// Where refs differ on a path, the version on the first ref speaks for it.

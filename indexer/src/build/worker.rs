@@ -15,6 +15,7 @@ use super::{
     BuildError, BuildRequest, LeftOut,
     error::{Cancelled, go_on},
     ledger::Tally,
+    plan::SHARD_BYTES_PER_TEXT_BYTE,
     rules::searchable_text,
     staging,
     symbol_cache::{Keys, KnownSymbols, SymbolFile},
@@ -69,6 +70,7 @@ impl Worker {
 
     pub fn write_shard(&mut self, job: &Job, files: &[File], cancelled: Cancelled) -> Result<WrittenShard, BuildError> {
         let mut loaded = self.load(job, files, cancelled)?;
+        job.volume.ensure_room("build its index", self.texts.len() as u64 * SHARD_BYTES_PER_TEXT_BYTE)?;
         self.find_symbols(job, &mut loaded, cancelled)?;
         go_on(cancelled)?;
         let documents = loaded.iter().map(|file| file.document(&self.texts)).collect();

@@ -8,10 +8,19 @@ use std::{
 };
 
 use codeindex_hosts::Remote;
+use codeindex_syntax::tether::Tether;
 use codeindex_volume::{Volume, VolumeError};
-use rustix::process::{Pid, Signal, kill_process_group};
 use secrecy::ExposeSecret;
-use tokio::{io::AsyncWriteExt, process::Command};
+use tokio::{
+    io::{AsyncRead, AsyncReadExt, AsyncWriteExt},
+    process::Command,
+    time::timeout,
+};
+
+/// A fetch reports its progress, and the host's. One that reports none for this long waits on a host that hangs.
+const SILENCE_LIMIT: Duration = Duration::from_secs(300);
+/// The end of what git says is what explains a failure.
+const MAX_SAID_BYTES: usize = 64 << 10;
 
 const CONFIG: &str = "
 [protocol]
@@ -55,6 +64,8 @@ pub enum GitError {
     Start { program: PathBuf, cause: io::Error },
     #[error("git {command} did not finish within {limit:?}")]
     TimedOut { command: String, limit: Duration },
+    #[error("git {command} made no progress for {patience:?}")]
+    Silent { command: String, patience: Duration },
     #[error("git {command} failed: {message}")]
     Failed { command: String, message: String },
     #[error("git {command} needs more than the {} MiB of memory that it may have", .limit >> 20)]
@@ -74,7 +85,7 @@ pub struct Invocation<'a> {
 impl Git {
     pub fn new(program: PathBuf, volume: &Volume) -> Result<Self, VolumeError> {
         let config = volume.tmp().join("gitconfig");
-        fs::write(&config, CONFIG).map_err(VolumeError::io("write", &config))?;
+        volume.with_reserve(|| fs::write(&config, CONFIG).map_err(VolumeError::io("write", &config)))?;
         let memory_bytes =
             crate::build::container_memory().map_or(MAX_MEMORY_BYTES, |all| MAX_MEMORY_BYTES.min(all / 2));
         Ok(Self { memory_bytes, program, config, borrowed: None })
@@ -90,33 +101,37 @@ impl Git {
     /// Gives what it printed. Dropping the future ends git and all that it started.
     pub async fn run(&self, invocation: Invocation<'_>) -> Result<String, GitError> {
         let start_error = |cause| GitError::Start { program: self.program.clone(), cause };
-        let mut child = self.command(&invocation).spawn().map_err(start_error)?;
-        let mut group = ProcessGroup(child.id().and_then(|id| Pid::from_raw(id as i32)));
+        let mut command = self.command(&invocation);
+        let _tether = Tether::tie(command.as_std_mut()).map_err(start_error)?;
+        let mut child = command.spawn().map_err(start_error)?;
+        let (stdin, stderr) = (child.stdin.take(), child.stderr.take().expect("it is piped"));
+        let (command, limit) = (invocation.arguments[0].to_owned(), invocation.limit);
         // A fetch starts nothing before it has read its input. A sandbox may refuse, and git works without.
         #[cfg(target_os = "linux")]
-        if let Some(id) = group.0 {
+        if let Some(id) = child.id().and_then(|id| rustix::process::Pid::from_raw(id.cast_signed())) {
             use rustix::process::{Resource, Rlimit, prlimit};
             let limit = Some(self.memory_bytes);
             let _ = prlimit(Some(id), Resource::Data, Rlimit { current: limit, maximum: limit });
         }
-        let stdin = child.stdin.take();
         let feed = async {
             // If git stops reading, its exit status says why.
             if let Some(mut stdin) = stdin {
                 let _ = stdin.write_all(invocation.input.as_bytes()).await;
             }
+            Ok(())
         };
-        let finish = async { tokio::join!(feed, child.wait_with_output()).1 };
-        let (command, limit) = (invocation.arguments[0].to_owned(), invocation.limit);
-        let Ok(output) = tokio::time::timeout(limit, finish).await else {
+        let patience = if invocation.remote.is_some() { SILENCE_LIMIT } else { limit };
+        let said = async {
+            listen(stderr, patience).await.ok_or_else(|| GitError::Silent { command: command.clone(), patience })
+        };
+        let ended = async { child.wait_with_output().await.map_err(start_error) };
+        let Ok(finished) = timeout(limit, async { tokio::try_join!(feed, said, ended) }).await else {
             return Err(GitError::TimedOut { command, limit });
         };
-        group.0 = None;
-        let output = output.map_err(start_error)?;
+        let ((), stderr, output) = finished?;
         if output.status.success() {
             return Ok(String::from_utf8_lossy(&output.stdout).into_owned());
         }
-        let stderr = String::from_utf8_lossy(&output.stderr);
         if stderr.lines().any(|line| line.starts_with("fatal: Out of memory")) {
             return Err(GitError::OutOfMemory { command, limit: self.memory_bytes });
         }
@@ -128,7 +143,7 @@ impl Git {
 
     fn command(&self, invocation: &Invocation<'_>) -> Command {
         let mut command = Command::new(&self.program);
-        command.args(invocation.arguments).current_dir(invocation.folder).process_group(0);
+        command.args(invocation.arguments).current_dir(invocation.folder);
         command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
         // Git's own variables could name another repository, a credential helper or a trace that prints headers.
         for (name, _) in env::vars_os().filter(|(name, _)| name.as_encoded_bytes().starts_with(b"GIT_")) {
@@ -155,12 +170,48 @@ impl Git {
     }
 }
 
-struct ProcessGroup(Option<Pid>);
-
-impl Drop for ProcessGroup {
-    fn drop(&mut self) {
-        if let Some(leader) = self.0 {
-            let _ = kill_process_group(leader, Signal::KILL);
+/// All that git says until it ends, but for its progress. `None` once it has said nothing for `patience`.
+async fn listen(mut stderr: impl AsyncRead + Unpin, patience: Duration) -> Option<String> {
+    let (mut said, mut line, mut heard) = (Vec::new(), Vec::new(), [0; 4096]);
+    while let length @ 1.. = timeout(patience, stderr.read(&mut heard)).await.ok()?.unwrap_or(0) {
+        for piece in heard[..length].split_inclusive(|byte| b"\r\n".contains(byte)) {
+            line.extend_from_slice(piece);
+            match piece.last() {
+                Some(b'\n' | b'\r') if is_progress(&line) => line.clear(),
+                Some(b'\n' | b'\r') => said.append(&mut line),
+                _ => {}
+            }
+            line.truncate(MAX_SAID_BYTES);
         }
+        said.drain(..said.len().saturating_sub(MAX_SAID_BYTES));
+    }
+    Some(String::from_utf8_lossy(&[said, line].concat()).into_owned())
+}
+
+fn is_progress(line: &[u8]) -> bool {
+    let text = String::from_utf8_lossy(line);
+    let text = text.trim_start_matches("remote: ");
+    let starts =
+        ["Enumerating ", "Counting ", "Compressing ", "Total ", "Receiving ", "Resolving deltas", "From ", " * "];
+    starts.iter().any(|start| text.starts_with(start))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[tokio::test(start_paused = true)]
+    async fn a_slow_transfer_goes_on_and_a_silent_one_is_given_up() {
+        let (mut git, stderr) = tokio::io::duplex(64);
+        let talk = async move {
+            for words in ["remote: Counting objects: 1\r", "Receiving obj", "ects: 9%\r", "fatal: early EOF\n"] {
+                tokio::time::sleep(SILENCE_LIMIT / 2).await;
+                git.write_all(words.as_bytes()).await.unwrap();
+            }
+        };
+        assert_eq!(tokio::join!(listen(stderr, SILENCE_LIMIT), talk).0.unwrap(), "fatal: early EOF\n");
+
+        let (_git, stderr) = tokio::io::duplex(64);
+        assert_eq!(listen(stderr, SILENCE_LIMIT).await, None);
     }
 }

@@ -144,7 +144,7 @@ impl Mirror {
         let missing: BTreeSet<_> = tips.iter().map(|tip| &tip.object).filter(|id| !pin(folder, id).exists()).collect();
         let input: String = missing.into_iter().map(|id| format!("{id}:refs/pins/{id}\n")).collect();
         let depth = self.depth.map(|depth| format!("--depth={depth}"));
-        let mut arguments = vec!["fetch", "--quiet", "--stdin", "--no-tags", "--no-recurse-submodules"];
+        let mut arguments = vec!["fetch", "--progress", "--stdin", "--no-tags", "--no-recurse-submodules"];
         // Without --update-shallow, git drops the refs of a shallow remote and still succeeds.
         arguments.extend(["--no-write-fetch-head", "--no-auto-maintenance", "--update-shallow"]);
         arguments.extend(depth.as_deref());

@@ -123,7 +123,10 @@ pub fn remove_leftovers(mirror: &Path) {
     for file in ["", "refs/pins", "objects/pack", "objects/info"].iter().flat_map(|folder| files(&mirror.join(folder)))
     {
         let name = file.file_name().unwrap_or_default().to_string_lossy();
-        if [".lock", ".keep"].iter().any(|end| name.ends_with(end))
+        // A pack and its index are moved in, and deleted, one after the other.
+        let is_half = name.starts_with("pack-") && ["pack", "idx"].iter().any(|end| !file.with_extension(end).exists());
+        if is_half
+            || [".lock", ".keep"].iter().any(|end| name.ends_with(end))
             || ["tmp_", ".tmp-", "shallow_"].iter().any(|start| name.starts_with(start))
         {
             let _ = fs::remove_file(&file);

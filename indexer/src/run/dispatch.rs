@@ -152,7 +152,7 @@ impl Runner {
     ) {
         self.running.insert(number);
         self.running_checks += usize::from(cause == Cause::Pass);
-        // On a full disk this fails, and so will the update, with the same cause.
+        // If this fails, so will the update, with the same cause.
         let _ = fs::File::create(sweep::work_marker(&self.request.volume, number));
         let (workshop, repo) = (self.workshop.clone(), self.catalog.repos[&number].clone());
         let lane = self.lane(&source);
@@ -209,6 +209,7 @@ impl Runner {
             lane.record_usage(self.catalog.sources.entry(name.clone()).or_default(), now);
         }
         self.catalog.next_number = self.workshop.next_number.load(Ordering::Relaxed);
+        self.catalog.serial += 1;
         self.outbox.is_dirty = false;
         self.outbox.is_publishing = true;
         self.layers.publishing_began();

@@ -42,6 +42,8 @@ fn route(catalog: &Catalog, hint: &Hint, is_listed: bool) -> Route {
 
 impl Runner {
     pub(super) fn take_hints(&mut self) -> Result<(), VolumeError> {
+        self.lock.ensure_held(&self.request.volume)?;
+        self.is_giving_way |= self.pass.is_none() && self.request.volume.inbox().is_repair_asked_for();
         if self.is_leaving() {
             return Ok(());
         }

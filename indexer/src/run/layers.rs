@@ -135,7 +135,7 @@ impl Runner {
     pub(super) fn start_layers(&mut self) {
         let stay_ends = self.leave_at.map(|at| at.max(self.began + LEAST_STAY)).filter(|_| self.request.is_scheduled);
         let is_stopping = self.is_stopping();
-        if is_stopping || stay_ends.is_some_and(|at| Instant::now() >= at) {
+        if is_stopping || self.is_giving_way || stay_ends.is_some_and(|at| Instant::now() >= at) {
             let (layers, repos) = (&mut self.layers, &self.catalog.repos);
             let waiting = layers.words.len() + mem::take(&mut layers.vectors).len();
             layers.words.retain(|wish| {

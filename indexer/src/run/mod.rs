@@ -5,6 +5,7 @@ mod dispatch;
 mod hints;
 mod lane;
 mod layers;
+mod opening;
 mod record;
 
 use std::{
@@ -17,7 +18,7 @@ use std::{
 use codeindex_crds::{Files, Manifest, Problem, Run, RunEnd};
 use codeindex_hosts::Listed;
 use codeindex_syntax::outline::Workers;
-use codeindex_volume::{Catalog, Claim, Progress, RepoNumber, Volume, VolumeError, WriteLock};
+use codeindex_volume::{Catalog, Claim, Disk, Progress, RepoNumber, Volume, VolumeError, WriteLock};
 use jiff::Timestamp;
 use tokio::{
     sync::watch,
@@ -26,7 +27,7 @@ use tokio::{
 };
 use tokio_util::sync::CancellationToken;
 
-use self::{hints::Push, lane::Lane, layers::Layers};
+use self::{hints::Push, lane::Lane, layers::Layers, opening::Opened};
 use crate::{
     build::{Builder, Embedder, FileRules, LayerBuilder},
     folder::Observer,
@@ -134,6 +135,8 @@ struct Runner {
     linger_until: Instant,
     /// From then on, hints are left for the next run.
     leave_at: Option<Instant>,
+    /// A repair waits for the next run, so this one takes nothing new.
+    is_giving_way: bool,
     outcome: Outcome,
 }
 
@@ -149,7 +152,7 @@ struct Outbox {
 
 pub async fn sync(request: SyncRequest) -> Result<Outcome, SyncError> {
     let mut runner = Runner::start(request)?;
-    let result = runner.work().await;
+    let result = runner.work().await.and_then(|()| Ok(runner.finish()?));
     // After an error, nothing may outlive the lock.
     runner.workshop.cancel.cancel();
     while let Some(event) = runner.tasks.join_next().await {
@@ -159,6 +162,8 @@ pub async fn sync(request: SyncRequest) -> Result<Outcome, SyncError> {
     }
     while runner.layers.tasks.join_next().await.is_some() {}
     let _ = sweep::remove(&runner.request.volume.progress_path());
+    // What this run wrote into a volume that was emptied under it must not pass for somebody else's files.
+    let _ = runner.request.volume.lay_out();
     result.map(|()| runner.outcome)
 }
 
@@ -167,18 +172,14 @@ pub fn file_rules(files: &Files) -> Result<FileRules, Problem> {
 }
 
 impl Runner {
-    fn start(request: SyncRequest) -> Result<Self, SyncError> {
+    fn start(mut request: SyncRequest) -> Result<Self, SyncError> {
+        let rules = file_rules(&request.manifest.index.spec.files)?;
+        let Opened { lock, mut catalog, repair, needs_pass } = opening::open(&request.volume)?;
+        if needs_pass {
+            request.run = Run::Pass;
+        }
         let (Manifest { index, secrets, .. }, volume) = (&*request.manifest, &request.volume);
         let (now, in_pass) = (Timestamp::now(), request.run == Run::Pass);
-        let rules = file_rules(&index.spec.files)?;
-        let lock = Arc::new(volume.lock()?);
-        let mut catalog = match Catalog::load(volume) {
-            Err(error @ VolumeError::Damaged { .. }) => {
-                tracing::error!(%error, "starting afresh");
-                Catalog::default()
-            }
-            loaded => loaded?.unwrap_or_default(),
-        };
         listing::adopt_spec(&mut catalog, &request.manifest, request.full, now);
         if sweep::recover(volume, &mut catalog, now)? {
             // Or this run could die the same way before the blame is on record.
@@ -215,6 +216,7 @@ impl Runner {
             next_number: AtomicU32::new(catalog.next_number),
             cancel: request.stop.child_token(),
             observer: request.observer.clone(),
+            repair,
         });
         let mut runner = Self {
             lock,
@@ -233,6 +235,7 @@ impl Runner {
             outbox: Outbox { is_dirty: in_pass, claims: Vec::new(), is_publishing: false, next_at: Instant::now() },
             linger_until: Instant::now(),
             leave_at: None,
+            is_giving_way: false,
             outcome: Outcome { end: RunEnd::Clean, checked: 0, built: 0, failures },
             request,
         };
@@ -266,13 +269,26 @@ impl Runner {
         Ok(())
     }
 
+    /// With all work at an end, deletes what this run hid if its room is needed, and closes a repair.
+    fn finish(&mut self) -> Result<(), VolumeError> {
+        let volume = &self.request.volume;
+        let is_low = volume.disk().is_some_and(Disk::is_low);
+        self.lock.ensure_held(volume)?;
+        if is_low && sweep::make_room(volume, &mut self.catalog, Timestamp::now())? {
+            self.catalog.publish(volume, &self.lock)?;
+        }
+        if self.workshop.repair.is_some() && self.pass.is_none() { volume.inbox().finish_repair() } else { Ok(()) }
+    }
+
     fn is_stopping(&self) -> bool {
         self.request.stop.is_cancelled() || self.request.deadline.is_some_and(|deadline| Instant::now() >= deadline)
     }
 
     fn is_leaving(&self) -> bool {
         // Pushes are taken for as long as layers keep the run here.
-        self.is_stopping() || self.leave_at.is_some_and(|at| Instant::now() >= at) && !self.layers.holds_run()
+        self.is_stopping()
+            || self.is_giving_way
+            || self.leave_at.is_some_and(|at| Instant::now() >= at) && !self.layers.holds_run()
     }
 
     fn is_idle(&self) -> bool {

@@ -27,6 +27,8 @@ pub enum Withheld {
     Hidden(HiddenBecause),
     #[error("the host has not confirmed it within maxStale ({0})")]
     Stale(Span),
+    #[error("the volume was restored from an old copy, and no sync has confirmed it since")]
+    Restored,
 }
 
 pub fn key_of(repo: &Repo) -> RepoKey {
@@ -122,6 +124,7 @@ impl Admission {
         match repo.hidden {
             Some(hidden) => Err(Withheld::Hidden(hidden.because)),
             None if !repo.is_confirmed(self.max_stale.duration(), now) => Err(Withheld::Stale(self.max_stale)),
+            None if catalog.distrusts(repo) => Err(Withheld::Restored),
             None => Ok(&rules.selection),
         }
     }

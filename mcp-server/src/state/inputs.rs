@@ -3,17 +3,23 @@
 use std::{
     fs::{self, File},
     os::unix::fs::MetadataExt,
-    sync::Arc,
+    path::{Path, PathBuf},
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering},
+    },
     time::{Duration, Instant},
 };
 
 use codeindex_search::Searcher;
-use codeindex_volume::{Catalog, Volume};
-use notify::{RecommendedWatcher, RecursiveMode, Watcher};
+use codeindex_volume::{Catalog, Identity, Volume, VolumeError};
+use jiff::Timestamp;
+use notify::{EventKind, RecommendedWatcher, RecursiveMode, Watcher, event::ModifyKind};
 use tokio::sync::{Notify, watch};
 
-use super::snapshot::Loaded;
+use super::{rollback::Memory, snapshot::Loaded};
 
+const POLL_WITHOUT_EVENTS: Duration = Duration::from_millis(100);
 const FASTEST_POLL: Duration = Duration::from_millis(2);
 const SLOWEST_POLL: Duration = Duration::from_secs(2);
 
@@ -23,6 +29,10 @@ pub struct CatalogFile {
     pub catalog: Arc<Catalog>,
     /// Why the file that is there now cannot be.
     pub error: Option<String>,
+    /// A sync would replace it.
+    pub is_damaged: bool,
+    /// What we distrust and the file does not, so that no sync knows of it yet.
+    pub unrecorded_distrust: Option<Timestamp>,
     /// Kept open so that no later catalog gets its inode, and with it the same stamp.
     read: Option<(File, Stamp)>,
 }
@@ -35,7 +45,7 @@ fn stamp(metadata: fs::Metadata) -> Stamp {
 
 impl CatalogFile {
     /// Whether the catalog has changed. If it has not, this costs one `stat`.
-    pub fn refresh(&mut self, volume: &Volume) -> bool {
+    pub fn refresh(&mut self, volume: &Volume, memory: &mut Memory) -> bool {
         let path = volume.catalog_path();
         let unchanged = fs::metadata(&path).ok().map(stamp) == self.read.as_ref().map(|(_, stamp)| *stamp);
         if unchanged && self.error.is_none() {
@@ -45,21 +55,95 @@ impl CatalogFile {
             File::open(&path).and_then(|file| Ok((file.metadata().map(stamp)?, file))).ok().map(|(s, f)| (f, s));
         let loaded = Catalog::load(volume);
         self.error = loaded.as_ref().err().map(ToString::to_string);
-        loaded.map(|catalog| self.catalog = Arc::new(catalog.unwrap_or_default())).is_ok()
+        self.is_damaged = matches!(loaded, Err(VolumeError::Damaged { .. }));
+        let Ok(mut catalog) = loaded.map(Option::unwrap_or_default) else { return false };
+        let recorded = catalog.distrusted_before;
+        catalog.notice_copying(volume);
+        memory.judge(&mut catalog, Timestamp::now());
+        self.unrecorded_distrust = catalog.distrusted_before.filter(|time| Some(*time) > recorded);
+        self.catalog = Arc::new(catalog);
+        true
     }
 }
 
-/// Wakes `changed` when the catalog, the progress or the inbox is written, for as long as the result lives.
-pub fn watch_volume(volume: &Volume, changed: Arc<Notify>) -> notify::Result<RecommendedWatcher> {
-    let mut watcher = notify::recommended_watcher(move |event: notify::Result<notify::Event>| {
-        // Our own reads are events too.
-        if !event.is_ok_and(|event| event.kind.is_access()) {
-            changed.notify_one();
+/// Notices writes to the catalog, the progress, the inbox and, what only damage does, to a shard.
+pub struct VolumeWatch {
+    volume: Volume,
+    signals: Arc<Signals>,
+    watcher: Option<RecommendedWatcher>,
+    watched: [Option<Identity>; 3],
+}
+
+#[derive(Default)]
+struct Signals {
+    changed: Notify,
+    shards_disturbed: AtomicBool,
+}
+
+impl VolumeWatch {
+    pub fn new(volume: Volume) -> Self {
+        let mut watch = Self { volume, signals: Arc::default(), watcher: None, watched: [None; 3] };
+        watch.renew();
+        watch
+    }
+
+    /// Returns after a write or `longest`, and sooner on a filesystem that sends no events.
+    pub async fn changed(&mut self, longest: Duration) {
+        self.renew();
+        let pause = if self.watcher.is_some() { longest } else { longest.min(POLL_WITHOUT_EVENTS) };
+        let _ = tokio::time::timeout(pause, self.signals.changed.notified()).await;
+    }
+
+    /// Whether a shard may have been written to since this was last asked.
+    pub fn take_disturbance(&self) -> bool {
+        self.signals.shards_disturbed.swap(false, Ordering::Relaxed)
+    }
+
+    /// A watch ends with its folder, so a volume that was emptied or replaced needs new ones.
+    fn renew(&mut self) {
+        let folders = [self.volume.root().to_owned(), self.volume.inbox_dir(), self.volume.shards()];
+        let found = folders.each_ref().map(|folder| Identity::of(folder));
+        if std::mem::replace(&mut self.watched, found) == found {
+            return;
         }
-    })?;
-    watcher.watch(volume.root(), RecursiveMode::NonRecursive)?;
-    watcher.watch(&volume.inbox_dir(), RecursiveMode::NonRecursive)?;
-    Ok(watcher)
+        let watcher = self.watch(folders.iter().zip(found).filter_map(|(folder, found)| found.and(Some(folder))));
+        self.watcher =
+            watcher.inspect_err(|error| tracing::warn!(%error, "cannot watch the volume, so polling it")).ok();
+        self.signals.shards_disturbed.store(true, Ordering::Relaxed);
+        self.signals.changed.notify_one();
+    }
+
+    fn watch<'a>(&self, folders: impl Iterator<Item = &'a PathBuf>) -> notify::Result<RecommendedWatcher> {
+        let (signals, shards) = (self.signals.clone(), self.volume.shards());
+        let mut watcher = notify::recommended_watcher(move |event: notify::Result<notify::Event>| {
+            let is_in_shards = |event: &notify::Event| event.paths.iter().any(|path| path.parent() == Some(&shards));
+            match event {
+                // Our own reads are events too.
+                Ok(event) if event.kind.is_access() => return,
+                // A sync moves shards in whole, and deletes them.
+                Ok(event) if is_in_shards(&event) => match event.kind {
+                    EventKind::Modify(ModifyKind::Data(_)) => signals.shards_disturbed.store(true, Ordering::Relaxed),
+                    _ => return,
+                },
+                _ => {}
+            }
+            signals.changed.notify_one();
+        })?;
+        for folder in folders {
+            watcher.watch(folder, RecursiveMode::NonRecursive)?;
+        }
+        Ok(watcher)
+    }
+}
+
+/// Returns once `folder` is gone, or is another than when this was called.
+pub async fn replacement(folder: &Path) {
+    // A mount of a folder that was deleted still shows it, with no links.
+    let identity = || folder.metadata().ok().filter(|folder| folder.nlink() > 0).map(Identity::from);
+    let first = identity();
+    while identity() == first {
+        tokio::time::sleep(super::POLL).await;
+    }
 }
 
 /// What Zoekt said last.
@@ -68,6 +152,8 @@ pub struct ZoektView {
     /// Kept while Zoekt does not answer, so that the tools that read mirrors keep working.
     pub loaded: Arc<Loaded>,
     pub answers: bool,
+    /// How many searches so far have met a shard that it could not read.
+    pub crashes: u64,
 }
 
 /// Asks Zoekt what it has loaded. `awaited_since` is when the newest build that it lacks was published.
@@ -79,6 +165,7 @@ pub async fn poll_zoekt(
     let mut silent_since = None;
     loop {
         let asked = Instant::now();
+        let crashes = searcher.crashes();
         let listed = searcher.loaded_builds().await;
         let took = asked.elapsed();
         if let (Err(error), true) = (&listed, view.borrow().answers) {
@@ -86,7 +173,7 @@ pub async fn poll_zoekt(
         }
         silent_since = listed.is_err().then(|| silent_since.unwrap_or(asked));
         let loaded = listed.map_or_else(|_| view.borrow().loaded.clone(), Arc::new);
-        super::publish(&view, ZoektView { loaded, answers: silent_since.is_none() });
+        super::publish(&view, ZoektView { loaded, answers: silent_since.is_none(), crashes });
 
         // A list takes longer the more is loaded, and must never be most of Zoekt's work.
         let pause = match silent_since.max(*awaited_since.borrow_and_update()) {

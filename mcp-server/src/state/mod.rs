@@ -4,8 +4,10 @@
 
 mod admission;
 mod advice;
+mod damage;
 mod inputs;
 mod readiness;
+mod rollback;
 mod semantic;
 mod snapshot;
 
@@ -17,14 +19,16 @@ use std::{
 pub use admission::{Admission, Withheld, key_of};
 use codeindex_crds::{InboxReport, Manifest, PassReport, Problem, ProgressReport, Report};
 use codeindex_search::Searcher;
-use codeindex_volume::{Catalog, Progress, Volume};
-pub use inputs::watch_volume;
+use codeindex_volume::{Catalog, Disk, Progress, Volume};
+use damage::Damage;
 use inputs::{CatalogFile, ZoektView};
+pub use inputs::{VolumeWatch, replacement};
 use jiff::Timestamp;
 use readiness::Readiness;
+use rollback::Memory;
 pub use snapshot::{Loaded, Snapshot};
 use tokio::{
-    sync::{Notify, watch},
+    sync::watch,
     task::{JoinError, spawn_blocking},
 };
 
@@ -35,7 +39,6 @@ use crate::{
 
 /// How often Secrets are read again, and how late a change is noticed if its event is lost.
 const POLL: Duration = Duration::from_secs(1);
-const POLL_WITHOUT_EVENTS: Duration = Duration::from_millis(100);
 
 #[derive(Clone)]
 pub struct State {
@@ -73,6 +76,8 @@ pub struct Follower {
     volume: Volume,
     cluster_keys: Option<Arc<Keys>>,
     catalog: CatalogFile,
+    memory: Memory,
+    damage: Damage,
     zoekt: ZoektView,
     secrets_read_at: Instant,
     tokens: TokenValues,
@@ -87,11 +92,13 @@ pub struct Follower {
 }
 
 impl Follower {
-    /// Reads files, so it blocks.
-    pub fn new(manifest: Arc<Manifest>, volume: Volume, cluster_keys: Option<Arc<Keys>>) -> Self {
+    /// Reads files, so it blocks. `earlier` is the last report on this volume, by whichever server.
+    pub fn new(manifest: Arc<Manifest>, volume: Volume, cluster_keys: Option<Arc<Keys>>, earlier: Report) -> Self {
         let spec = &manifest.index.spec;
         let (mut catalog, mut gates) = (CatalogFile::default(), Gates::default());
-        catalog.refresh(&volume);
+        let mut memory = Memory::new(earlier.listed_at);
+        memory.keep_sources_of(spec);
+        catalog.refresh(&volume, &mut memory);
         gates.follow(&manifest);
         let tokens = TokenValues::read(&spec.access.tokens, &manifest.secrets);
         let admission = Arc::new(Admission::new(&manifest, &gates));
@@ -119,6 +126,8 @@ impl Follower {
             advice: advice::advice(spec, &catalog.catalog),
             unmatched_owners: advice::unmatched_owners(spec, &catalog.catalog),
             catalog,
+            memory,
+            damage: Damage::default(),
             readiness: Readiness::default(),
             state,
         }
@@ -132,7 +141,7 @@ impl Follower {
     pub fn look_without_zoekt(self) -> State {
         let loaded = Arc::new(crate::explain::on_disk(&self.volume, &self.catalog.catalog));
         let manifest = self.state.manifest.clone();
-        self.step(manifest, ZoektView { loaded, answers: true }).state
+        self.step(manifest, ZoektView { loaded, answers: true, crashes: 0 }, true).state
     }
 
     /// Returns only if a step panicked. The server must then stop, or it would go on honouring revoked grants.
@@ -143,10 +152,7 @@ impl Follower {
         states: watch::Sender<Arc<State>>,
         reports: watch::Sender<Report>,
     ) -> JoinError {
-        let volume_changed = Arc::new(Notify::new());
-        let watcher = watch_volume(&self.volume, volume_changed.clone())
-            .inspect_err(|error| tracing::warn!(%error, "cannot watch the volume, so polling it"));
-        let poll = if watcher.is_ok() { POLL } else { POLL_WITHOUT_EVENTS };
+        let mut volume = VolumeWatch::new(self.volume.clone());
         let (zoekt_sender, mut zoekt) = watch::channel(ZoektView::default());
         let (awaited, awaited_since) = watch::channel(None);
         // In a task of its own, since a Zoekt that hangs must not hold back a revocation.
@@ -154,7 +160,13 @@ impl Follower {
         let _poller = tokio_util::task::AbortOnDropHandle::new(poller);
         loop {
             let (manifest, view) = (manifests.borrow_and_update().clone(), zoekt.borrow_and_update().clone());
-            self = match spawn_blocking(move || self.step(manifest, view)).await {
+            let disturbed = volume.take_disturbance();
+            let step = move || {
+                let mut next = self.step(manifest, view, disturbed);
+                next.damage.ask_for_repair(&next.volume, &next.catalog, &next.readiness, &next.zoekt);
+                next
+            };
+            self = match spawn_blocking(step).await {
                 Ok(follower) => follower,
                 Err(panic) => return panic,
             };
@@ -165,22 +177,25 @@ impl Follower {
             tokio::select! {
                 Ok(()) = manifests.changed() => {}
                 Ok(()) = zoekt.changed() => {}
-                () = volume_changed.notified() => {}
-                () = tokio::time::sleep(poll) => {}
+                () = volume.changed(POLL) => {}
             }
         }
     }
 
-    fn step(mut self, manifest: Arc<Manifest>, zoekt: ZoektView) -> Self {
+    fn step(mut self, manifest: Arc<Manifest>, zoekt: ZoektView, shards_disturbed: bool) -> Self {
         let edited = !Arc::ptr_eq(&manifest, &self.state.manifest);
         self.state.manifest = manifest.clone();
         let rules_changed = (edited || self.secrets_read_at.elapsed() >= POLL) && self.follow_rules(edited);
 
         let now = Timestamp::now();
         let expired = self.snapshot.expires_at.is_some_and(|at| at <= now);
-        if self.catalog.refresh(&self.volume) || rules_changed || expired || zoekt.loaded != self.zoekt.loaded {
+        self.memory.keep_sources_of(&manifest.index.spec);
+        let published = self.catalog.refresh(&self.volume, &mut self.memory);
+        let damaged = self.damage.inspect(&self.volume, &self.catalog.catalog, &self.readiness, shards_disturbed);
+        if published || damaged || rules_changed || expired || zoekt.loaded != self.zoekt.loaded {
             let (catalog, earlier) = (&self.catalog.catalog, Some(&self.snapshot));
-            self.snapshot = Snapshot::new(&self.volume, catalog, &self.admission, &zoekt.loaded, earlier, now);
+            let loaded = self.damage.sound(&zoekt.loaded);
+            self.snapshot = Snapshot::new(&self.volume, catalog, &self.admission, &loaded, earlier, now);
             self.advice = advice::advice(&manifest.index.spec, catalog);
             self.unmatched_owners = advice::unmatched_owners(&manifest.index.spec, catalog);
             let (served, notices) = (self.snapshot.served.clone(), self.snapshot.notices.clone());
@@ -257,7 +272,8 @@ impl Follower {
             warnings: self.state.authenticator.warnings(&index.spec.access),
             failures: failures.take(Report::MAX_LISTED).collect(),
             inbox: InboxReport { waiting: waiting.unwrap_or_default() as u32 },
-            storage_low: None,
+            storage_low: self.volume.disk().filter(|disk| disk.is_low()).map(storage_low),
+            listed_at: self.memory.listed_at.clone(),
         };
         report.warnings.extend(self.gates.warnings(&snapshot.served));
         // Until a pass has listed what the spec selects, a grant has had nothing to match.
@@ -269,6 +285,12 @@ impl Follower {
         report.warnings.truncate(Report::MAX_LISTED);
         report
     }
+}
+
+/// It names no figure that changes, or every write to the volume would change the report.
+fn storage_low(disk: Disk) -> String {
+    let (mark, capacity) = (disk.low_mark().div_ceil(1 << 20), disk.capacity_bytes >> 20);
+    format!("less than {mark} of the volume's {capacity} MiB are free, so fetches and builds may be refused")
 }
 
 fn hook_problems(manifest: &Manifest) -> Vec<Problem> {

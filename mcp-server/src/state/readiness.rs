@@ -30,9 +30,8 @@ impl Readiness {
     pub fn observe(&mut self, snapshot: &Snapshot, zoekt: &ZoektView, now: Instant) {
         let since = |build: &BuildId| (*build, self.awaited.get(build).copied().unwrap_or(now));
         self.awaited = snapshot.awaited.keys().map(since).collect();
-        let overdue = self.awaited.iter().filter(|(_, since)| now - **since >= OVERDUE);
         let message = "Zoekt has not loaded its index; Zoekt's log may say why";
-        self.overdue = overdue.map(|(build, _)| Problem::new(&snapshot.awaited[build], message)).collect();
+        self.overdue = self.overdue_builds(now).map(|build| Problem::new(&snapshot.awaited[&build], message)).collect();
         self.settled = self.overdue.len() == self.awaited.len();
         self.overdue.sort();
         self.overdue.dedup();
@@ -41,6 +40,14 @@ impl Readiness {
         self.loaded = zoekt.answers.then(|| self.loaded.filter(|(known, _)| *known == count).unwrap_or((count, now)));
         self.started |= self.loaded.is_some_and(|(_, since)| self.awaited.is_empty() || now - since >= OVERDUE);
         self.searchable = zoekt.answers && (!snapshot.has_gaps || (self.searchable && self.overdue.is_empty()));
+    }
+
+    pub fn awaits(&self, build: BuildId) -> bool {
+        self.awaited.contains_key(&build)
+    }
+
+    pub fn overdue_builds(&self, now: Instant) -> impl Iterator<Item = BuildId> {
+        self.awaited.iter().filter(move |(_, since)| now - **since >= OVERDUE).map(|(build, _)| *build)
     }
 
     pub fn awaited_since(&self) -> Option<Instant> {

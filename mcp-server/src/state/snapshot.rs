@@ -82,7 +82,10 @@ impl Snapshot {
             let verdict = admission.admit(catalog, repo, now);
             matches!(
                 verdict,
-                Ok(_) | Err(Withheld::Stale(_) | Withheld::Hidden(HiddenBecause::Denied | HiddenBecause::Outdated))
+                Ok(_)
+                    | Err(Withheld::Stale(_)
+                        | Withheld::Restored
+                        | Withheld::Hidden(HiddenBecause::Denied | HiddenBecause::Outdated))
             )
         };
         let failing = catalog.repos.values().filter(|repo| repo.error.is_some()).filter(is_wanted);
@@ -124,7 +127,7 @@ fn admitted<'a>(
     admitted
 }
 
-/// Numbers start again on a volume that was emptied.
+/// A volume that was emptied or restored may give a number to another repository.
 fn is_same_repo(a: &Repo, b: &Repo) -> bool {
     (&a.source, &a.origin, &a.host_id) == (&b.source, &b.origin, &b.host_id)
 }
@@ -171,6 +174,9 @@ fn source_notices(catalog: &Catalog, admission: &Admission, now: Timestamp) -> B
         let expiry = state.and_then(|state| admission.expiry(state.listed_at?));
         let trouble = match (listed, failing) {
             _ if selection.is_err() => "is left out until its operator mends its configuration",
+            _ if listed && catalog.is_rechecking(name) => {
+                "is being checked again after its volume was restored, so repositories may be missing"
+            }
             _ if expiry.is_some_and(|at| at <= now) => {
                 "has not been confirmed by its host for too long, so repositories are left out"
             }

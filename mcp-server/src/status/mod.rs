@@ -68,7 +68,8 @@ pub struct SourceStatus {
 impl Status {
     /// Of a volume that no server need be serving: an index counts as loaded if its shards are whole. Blocks.
     pub fn of_volume(manifest: Arc<Manifest>, volume: &Volume, query: &Query) -> Self {
-        Self::new(&Follower::new(manifest, volume.clone(), None).look_without_zoekt(), volume, query, None)
+        let state = Follower::new(manifest, volume.clone(), None, Default::default()).look_without_zoekt();
+        Self::new(&state, volume, query, None)
     }
 
     /// Of the whole volume, or of what the cell owns among so many `partitions`. Blocks.

@@ -140,7 +140,11 @@ fn served_state(repo: &Repo) -> RepoState {
 
 fn withheld_state(repo: &Repo, withheld: Option<&Withheld>) -> RepoState {
     match withheld {
-        Some(Withheld::Stale(_) | Withheld::Hidden(HiddenBecause::Denied)) if repo.error.is_some() => RepoState::Failed,
+        Some(Withheld::Stale(_) | Withheld::Restored | Withheld::Hidden(HiddenBecause::Denied))
+            if repo.error.is_some() =>
+        {
+            RepoState::Failed
+        }
         // On a host with no API, only the first fetch confirms a repository.
         Some(Withheld::Stale(_)) if repo.checked_at.is_none() => RepoState::Pending,
         _ => RepoState::Hidden,

@@ -76,6 +76,10 @@ impl Cell<'_> {
         let command = ["zoekt-webserver", "-index", &shards, "-listen", ZOEKT_ADDRESS, "-html=false"];
         let mut container = self.container("zoekt", &command, resources, vec![read_only_mount("data", DATA)]);
         container["restartPolicy"] = "Always".into();
+        // It would go on watching a folder that was deleted, and find each new shard up to a minute late.
+        container["workingDir"] = shards.as_str().into();
+        let same_folder = json!({"command": ["sh", "-c", format!("test /proc/1/cwd -ef {shards}")]});
+        container["livenessProbe"] = json!({"exec": same_folder, "timeoutSeconds": 10, "failureThreshold": 3});
         // Go does not see the limit by itself, and would let garbage grow past it.
         let heap = resources.limits.and_then(|limits| limits.memory).map(|limit| limit.bytes() / 5 * 4);
         // Zoekt runs one search at a time for each core that it may use. With one, a slow search would stop all others.

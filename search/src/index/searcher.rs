@@ -50,6 +50,11 @@ impl Searcher {
         Self { zoekt: self.zoekt.clone().taking(turns), ..self.clone() }
     }
 
+    /// How many searches so far have met a shard that Zoekt could not read.
+    pub fn crashes(&self) -> u64 {
+        self.zoekt.crashes()
+    }
+
     /// How many shards of each build Zoekt has loaded. A build may be served once all of its shards are.
     pub async fn loaded_builds(&self) -> Result<HashMap<BuildId, usize>, codeindex_zoekt::Error> {
         let loaded = loaded_builds(&self.zoekt).await?;

@@ -2,11 +2,7 @@
 
 use std::{
     io::{self, BufRead, BufReader, BufWriter, ErrorKind, Write},
-    os::{
-        fd::OwnedFd,
-        unix::net::UnixStream,
-        unix::process::{CommandExt, ExitStatusExt},
-    },
+    os::{fd::OwnedFd, unix::net::UnixStream, unix::process::ExitStatusExt},
     path::Path,
     process::{Child, ChildStdin, Command, Stdio},
     time::{Duration, Instant},
@@ -15,6 +11,7 @@ use std::{
 use rustix::process::Signal;
 
 use super::{CtagsError, options};
+use crate::tether::Tether;
 
 /// How often a wait for output looks at the clock and asks whether to stop.
 const POLL: Duration = Duration::from_millis(50);
@@ -34,6 +31,8 @@ pub(super) struct Process {
 /// The reading end, which owns the child, so that it can end a write that waits on a hung ctags.
 pub(super) struct Answers {
     child: Child,
+    /// A ctags that hangs does not notice that its input has closed.
+    _tether: Tether,
     /// A socket, since a pipe has no read timeout.
     output: BufReader<UnixStream>,
     lines: Vec<u8>,
@@ -60,13 +59,14 @@ impl Process {
 fn spawn(program: &Path, sandboxed: bool) -> io::Result<(BufWriter<ChildStdin>, Answers)> {
     let (ours, theirs) = UnixStream::pair()?;
     ours.set_read_timeout(Some(POLL))?;
-    let mut child = Command::new(program)
+    let mut command = Command::new(program);
+    // Ctrl-C is for us to handle: reaching ctags, it would pass for a crash.
+    let tether = Tether::tie(&mut command)?;
+    let mut child = command
         .args(options::arguments(sandboxed))
         // It parses other people's files, so it gets none of our secrets; and no locale sways its patterns.
         .env_clear()
         .envs(["PATH", "LD_LIBRARY_PATH", "TMPDIR"].iter().filter_map(|name| Some((name, std::env::var_os(name)?))))
-        // Ctrl-C is for us to handle: reaching ctags, it would pass for a crash.
-        .process_group(0)
         .stdin(Stdio::piped())
         .stdout(OwnedFd::from(theirs))
         .stderr(Stdio::null())
@@ -74,7 +74,8 @@ fn spawn(program: &Path, sandboxed: bool) -> io::Result<(BufWriter<ChildStdin>, 
     let requests = child.stdin.take().ok_or(ErrorKind::BrokenPipe)?;
     #[cfg(target_os = "linux")]
     tune(&child, &requests);
-    let answers = Answers { child, output: BufReader::with_capacity(64 << 10, ours), lines: Vec::new() };
+    let answers =
+        Answers { child, _tether: tether, output: BufReader::with_capacity(64 << 10, ours), lines: Vec::new() };
     Ok((BufWriter::with_capacity(64 << 10, requests), answers))
 }
 

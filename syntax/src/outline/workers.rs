@@ -6,7 +6,7 @@
 use std::{
     borrow::Cow,
     io::{self, BufRead, BufReader, ErrorKind, Write},
-    os::{fd::OwnedFd, unix::net::UnixStream, unix::process::CommandExt},
+    os::{fd::OwnedFd, unix::net::UnixStream},
     path::PathBuf,
     process::{Child, Command, Stdio},
     sync::{Mutex, PoisonError},
@@ -17,6 +17,7 @@ use rustix::process::{Resource, Rlimit, setrlimit};
 use serde::{Deserialize, Serialize};
 
 use super::{MAX_BYTES, Outline, OutlineError, grammars::Grammar};
+use crate::tether::Tether;
 
 const MAX_IDLE: usize = 4;
 
@@ -82,23 +83,25 @@ impl Workers {
 
     fn start(&self) -> io::Result<Worker> {
         let (ours, theirs) = UnixStream::pair()?;
-        let child = Command::new(&self.program)
+        let mut command = Command::new(&self.program);
+        // Ctrl-C would pass for a crash.
+        let tether = Tether::tie(&mut command)?;
+        let child = command
             .arg(self.argument)
             // It parses other people's files, so it gets none of our secrets.
             .env_clear()
-            // Ctrl-C would pass for a crash. A worker ends when its socket closes.
-            .process_group(0)
             .stdin(OwnedFd::from(theirs.try_clone()?))
             .stdout(OwnedFd::from(theirs))
             .stderr(Stdio::null())
             .spawn()?;
-        Ok(Worker { child, socket: BufReader::new(ours) })
+        Ok(Worker { child, _tether: tether, socket: BufReader::new(ours) })
     }
 }
 
 #[derive(Debug)]
 struct Worker {
     child: Child,
+    _tether: Tether,
     /// A socket, since a pipe has no timeouts.
     socket: BufReader<UnixStream>,
 }

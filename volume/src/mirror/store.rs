@@ -12,6 +12,7 @@ use moka::sync::Cache;
 
 use super::bloom::Filters;
 use super::{MirrorError, Result};
+use crate::Identity;
 
 /// Each open mirror maps its packs but holds no file descriptor. Even at 50 packs each, this many stay far below
 /// Linux's default limit of 65,530 mappings.
@@ -32,8 +33,8 @@ pub const DECODE_LIMITS: DecodeLimits = DecodeLimits {
     max_decode_workspace_bytes: Some(2 * MAX_OBJECT_BYTES),
 };
 
-/// A fetch changes the commits or the shallow boundary, and so leads to a fresh store.
-type Key = (PathBuf, Vec<ObjectId>, Option<std::time::SystemTime>);
+/// A fetch changes the commits or the shallow boundary, and a new clone the folder. Each leads to a fresh store.
+type Key = (PathBuf, Vec<ObjectId>, Option<std::time::SystemTime>, Option<Identity>);
 
 static OPEN: LazyLock<Cache<Key, Arc<Store>>> = LazyLock::new(|| {
     let lru = moka::policy::EvictionPolicy::lru();
@@ -72,7 +73,8 @@ impl Store {
     pub fn open(path: PathBuf, tips: Vec<ObjectId>) -> Result<Arc<Self>> {
         let hash = tips.first().ok_or(MirrorError::Empty)?.kind();
         let boundary_moved = path.join("shallow").metadata().and_then(|file| file.modified()).ok();
-        let key = (path, tips, boundary_moved);
+        let folder = Identity::of(&path);
+        let key = (path, tips, boundary_moved, folder);
         if let Some(store) = OPEN.get(&key) {
             return Ok(store);
         }

@@ -1,4 +1,4 @@
-use std::{fs, os::unix::fs::PermissionsExt, path::PathBuf, process::Command, thread, time::Instant};
+use std::{fs, os::unix::fs::PermissionsExt, process::Command, thread, time::Instant};
 
 use anyhow::{Result, ensure};
 use codeindex_e2e::{
@@ -36,8 +36,7 @@ fn killed_again_and_again_it_heals_and_leaves_nothing_behind() -> Result<()> {
         run.kill()?;
         run.wait()?;
     }
-    // The last run's git may still be finishing.
-    eventually(|| site.sync())?;
+    site.sync()?;
     site.sync()?;
 
     assert_eq!(entries(site.volume().tmp())?, [site.volume().tmp().join("gitconfig")]);
@@ -118,17 +117,9 @@ fn a_second_writer_is_refused() -> Result<()> {
 #[test]
 fn a_repository_that_kills_runs_goes_last() -> Result<()> {
     let (site, _) = site_of(&["a-deadly", "b", "c"])?;
-    let programs = site.folder.path().join("programs");
     let git = codeindex_e2e::programs::tool("git")?;
-    let script = format!(
-        "#!/bin/sh\ncase \"$*\" in fetch*a-deadly*) kill -9 $PPID; exit 1;; esac\nexec {} \"$@\"\n",
-        git.display()
-    );
-    // Written by another process: a file that this one has open for writing cannot be run.
-    fs::create_dir(&programs)?;
-    fs::write(programs.join("git.txt"), script)?;
-    output(Command::new("install").arg(programs.join("git.txt")).arg(programs.join("git")))?;
-    let path = format!("{}:{}", programs.display(), std::env::var("PATH")?);
+    let script = format!("case \"$*\" in fetch*a-deadly*) kill -9 $PPID; exit 1;; esac\nexec {} \"$@\"", git.display());
+    let path = path_with(&site, "git", &script)?;
 
     // A run may die before it has published its first listing.
     eventually(|| {
@@ -141,38 +132,32 @@ fn a_repository_that_kills_runs_goes_last() -> Result<()> {
     Ok(())
 }
 
-struct SmallDisk(PathBuf);
-
-impl Drop for SmallDisk {
-    fn drop(&mut self) {
-        let _ = Command::new("umount").arg("--lazy").arg(&self.0).status();
+#[test]
+fn no_git_or_ctags_outlives_a_run_that_is_killed() -> Result<()> {
+    for name in ["git", "universal-ctags"] {
+        let (site, _) = site_of(&["app"])?;
+        let noted = site.folder.path().join("pid");
+        // It hangs in a child of its own, as git does in its transport.
+        let path = path_with(&site, name, &format!("sleep 600 & echo $! >{}; wait", noted.display()))?;
+        let mut run = site.command("sync")?.env("PATH", path).stderr(std::process::Stdio::null()).spawn()?;
+        let pid = eventually(|| Ok(fs::read_to_string(&noted)?.trim().parse::<u32>()?));
+        run.kill()?;
+        run.wait()?;
+        let command_line = format!("/proc/{}/cmdline", pid?);
+        eventually(|| {
+            ensure!(fs::read(&command_line).unwrap_or_default().is_empty(), "{name} is still running");
+            Ok(())
+        })?;
     }
+    Ok(())
 }
 
-#[test]
-fn on_a_full_disk_the_old_index_serves_until_room_returns() -> Result<()> {
-    if !rustix::process::geteuid().is_root() {
-        ensure!(std::env::var_os("CI").is_none(), "mounting a small disk needs root");
-        let _ = std::io::Write::write_all(&mut std::io::stderr(), b"SKIPPED: the full-disk scenario needs root\n");
-        return Ok(());
-    }
-    let (mut site, repos) = site_of(&["app"])?;
-    let root = site.volume().root().to_owned();
-    fs::create_dir(&root)?;
-    output(Command::new("mount").args(["-t", "tmpfs", "-o", "size=4m", "tmpfs"]).arg(&root))?;
-    let _disk = SmallDisk(root.clone());
-    let up = site.up()?;
-
-    assert!(fs::write(root.join("ballast"), vec![1; 8 << 20]).is_err());
-    repos[0].commit(&[("b.py", "needle = 2\n")])?;
-    site.request_pass()?;
-    eventually(|| {
-        ensure!(up.log().contains("No space left on device"), "{}", up.log());
-        Ok(())
-    })?;
-    assert_eq!(up.files("needle")?, ["git/app a.py"]);
-
-    fs::remove_file(root.join("ballast"))?;
-    pass(&mut site)?;
-    up.wait_for_files("needle", &["git/app a.py", "git/app b.py"])
+/// A `PATH` on which the program `name` is this shell script.
+fn path_with(site: &Site, name: &str, script: &str) -> Result<String> {
+    let programs = site.folder.path().join("programs");
+    // Written by another process: a file that this one has open for writing cannot be run.
+    fs::create_dir(&programs)?;
+    fs::write(programs.join("script.txt"), format!("#!/bin/sh\n{script}\n"))?;
+    output(Command::new("install").arg(programs.join("script.txt")).arg(programs.join(name)))?;
+    Ok(format!("{}:{}", programs.display(), std::env::var("PATH")?))
 }

@@ -6,6 +6,7 @@ mod freshness;
 mod listing;
 mod mirroring;
 mod partitions;
+mod repairs;
 
 use std::{fs, path::PathBuf, process::Output, sync::Arc};
 
@@ -38,6 +39,16 @@ fn pass(site: &mut Site) -> Result<()> {
 fn record(site: &Site, path: &str) -> Result<Arc<Repo>> {
     let is_it = |repo: &Arc<Repo>| repo.path == path && repo.hidden.is_none();
     site.catalog()?.repos.into_values().find(is_it).with_context(|| format!("the catalog has no {path}"))
+}
+
+/// Says so if it cannot, past the harness, which hides what a passing test prints.
+pub fn can_mount() -> Result<bool> {
+    let is_root = rustix::process::geteuid().is_root();
+    if !is_root {
+        ensure!(std::env::var_os("CI").is_none(), "mounting a small disk needs root");
+        std::io::Write::write_all(&mut std::io::stderr(), b"SKIPPED: a full disk needs root\n")?;
+    }
+    Ok(is_root)
 }
 
 fn entries(folder: PathBuf) -> Result<Vec<PathBuf>> {

@@ -235,6 +235,20 @@ tests:
         eval_time: 15m
         exp_samples: [{labels: '{index="bad"}', value: 1}]
 
+  - name: CodeIndexStorageLow
+    interval: 1m
+    input_series:
+      - {series: 'codeindex_condition{index="bad", type="StorageLow"}', values: 1x30}
+      - {series: 'codeindex_condition{index="good", type="StorageLow"}', values: 1x3 stale}
+      - {series: 'codeindex_condition{index="good", type="Ready"}', values: 1x30}
+    promql_expr_test:
+      - expr: 'count by (index) (ALERTS{alertname="CodeIndexStorageLow", alertstate="firing"})'
+        eval_time: 4m
+        exp_samples: []
+      - expr: 'count by (index) (ALERTS{alertname="CodeIndexStorageLow", alertstate="firing"})'
+        eval_time: 6m
+        exp_samples: [{labels: '{index="bad"}', value: 1}]
+
   - name: CodeIndexVolumeFilling
     interval: 1m
     input_series:

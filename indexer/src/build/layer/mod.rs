@@ -75,6 +75,7 @@ impl LayerBuilder {
 
     /// Blocks until the step's files are on disk, and gives the layer for the catalog to publish.
     pub fn build(&self, step: Step, repo: &Repo, cancel: &CancellationToken) -> Result<Layer, LayerError> {
+        self.volume.ensure_room("build it", 0)?;
         let folder = self.volume.layer(repo.number);
         fs::create_dir_all(folder.path()).map_err(VolumeError::io("create", folder.path()))?;
         let work = Work { builder: self, repo, folder, cancel };
@@ -104,6 +105,7 @@ impl Work<'_> {
     }
 
     fn write(&self, path: &Path, bytes: &[u8]) -> Result<(), VolumeError> {
+        self.builder.volume.ensure_room("build it", bytes.len() as u64)?;
         let write = || {
             let mut file = staging::create(&self.builder.volume)?;
             file.write_all(bytes)?;

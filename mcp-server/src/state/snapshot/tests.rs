@@ -83,7 +83,11 @@ fn a_new_repository_does_not_unready_the_server_unless_its_index_never_loads() {
         let catalog = catalog((1..=repos).map(|number| indexed(number, &format!("git/{number}"), 10 * number)));
         let snapshot = snapshot_at(json!({}), &catalog, loaded, None, 0);
         let loaded = Arc::new(loaded.iter().map(|(build, shards)| (BuildId(*build), *shards)).collect());
-        readiness.observe(&snapshot, &ZoektView { loaded, answers: true }, began + Duration::from_secs(seconds));
+        readiness.observe(
+            &snapshot,
+            &ZoektView { crashes: 0, loaded, answers: true },
+            began + Duration::from_secs(seconds),
+        );
         (readiness.started, readiness.searchable, readiness.settled, readiness.overdue.len())
     };
     assert_eq!(observe(0, 1, &[]), (false, false, false, 0));
