@@ -12,7 +12,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    BuildId, HostTally, Index, Layer, PassTally, Volume, VolumeError, WriteLock,
+    BuildId, HostTally, Index, Layer, Need, PassTally, Volume, VolumeError, WriteLock,
     layout::{Durability, parse_json, read_bytes, write_json},
 };
 
@@ -271,7 +271,9 @@ impl Catalog {
             File::open(folder).and_then(|folder| folder.sync_all()).map_err(VolumeError::io("sync", folder))
         };
         sync(&volume.shards())?;
-        volume.with_reserve(|| write_json(&volume.tmp(), &volume.catalog_path(), self, Durability::Synced))?;
+        // On a full disk, a repository is deleted by the run that hid it.
+        let need = if self.repos.values().any(|repo| repo.hidden.is_some()) { Need::Vital } else { Need::Routine };
+        volume.with_reserve(need, || write_json(&volume.tmp(), &volume.catalog_path(), self, Durability::Synced))?;
         sync(volume.root())
     }
 

@@ -33,6 +33,6 @@ pub use layout::{Identity, Volume, WriteLock};
 pub use mirror::open_mirror;
 pub use progress::Progress;
 pub use repair::Repair;
-pub use room::Disk;
+pub use room::{Disk, Need};
 pub use scope::{HiddenFiles, RepoHandle, Scope, Served, ServedRepo};
 pub use tally::{HostTally, PassTally};

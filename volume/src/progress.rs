@@ -18,6 +18,8 @@ impl Progress {
     }
 
     pub fn save(&self, volume: &Volume, _: &WriteLock) -> Result<(), VolumeError> {
-        volume.with_reserve(|| write_json(&volume.tmp(), &volume.progress_path(), self, Durability::Cached))
+        let saved = write_json(&volume.tmp(), &volume.progress_path(), self, Durability::Cached);
+        // Nothing depends on it.
+        saved.or_else(|error| if error.is_lack_of_room() { Ok(()) } else { Err(error) })
     }
 }

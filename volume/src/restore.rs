@@ -45,11 +45,15 @@ impl Catalog {
         listed_at < self.distrusted_before || is_pass_under_way && self.passes.complete_at < self.distrusted_before
     }
 
+    /// A pass may end without it: a push is updating it, or the request budget ran out.
+    pub fn is_unchecked_since_restore(&self, repo: &Repo) -> bool {
+        repo.checked_at.is_some() && repo.checked_at < self.distrusted_before
+    }
+
     /// Whether the repository may have been hidden, or pushed to, in the time that a restore has lost.
     pub fn distrusts(&self, repo: &Repo) -> bool {
-        let is_unchecked = repo.checked_at.is_some() && repo.checked_at < self.distrusted_before;
         repo.confirmed_at < self.distrusted_before
-            || is_unchecked && repo.error.is_none() && self.is_rechecking(&repo.source)
+            || self.is_unchecked_since_restore(repo) && repo.error.is_none() && self.is_rechecking(&repo.source)
     }
 }
 

@@ -1,11 +1,7 @@
 //! Room on the disk. Large work is refused while a little is left, and a reserve pays for the small files that hide
 //! and delete repositories when even that is gone.
 
-use std::{
-    fs::{self, File},
-    io::{self, Write},
-    path::PathBuf,
-};
+use std::{fs::File, io::Write, path::PathBuf};
 
 use aws_lc_rs::rand;
 use serde::{Deserialize, Serialize};
@@ -15,9 +11,18 @@ use crate::{Volume, VolumeError};
 const ROOMY_BYTES: u64 = 2 << 30;
 const MARGIN_BYTES: u64 = 256 << 20;
 /// The reserve holds this many catalogs, since a reader keeps the room of the one that was replaced for a moment.
-const RESERVED_CATALOGS: u64 = 4;
-const RESERVE_STEP_BYTES: usize = 64 << 10;
+const RESERVED_CATALOGS: u64 = 8;
+const RESERVE_STEP_BYTES: usize = 16 << 10;
 const LEAST_RESERVE_BYTES: u64 = 256 << 10;
+
+/// Whatever else fills the disk takes the room that each write frees, so the reserve can run out.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Need {
+    /// It may use half of the reserve.
+    Routine,
+    /// A revocation depends on it.
+    Vital,
+}
 
 /// The filesystem that a volume is on, which other things may share.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
@@ -35,6 +40,11 @@ impl Disk {
 
     pub fn is_low(self) -> bool {
         self.available_bytes < self.low_mark()
+    }
+
+    /// Whether every fetch and build is refused.
+    pub fn is_full(self) -> bool {
+        self.available_bytes < self.margin()
     }
 
     /// What fetches and builds leave free.
@@ -57,28 +67,27 @@ impl Volume {
         if available < needed { Err(VolumeError::NoRoom { action, needed, available }) } else { Ok(()) }
     }
 
-    /// Runs a small write, with the reserve's room if the disk has no other. For the volume's writer alone.
-    pub fn with_reserve(&self, write: impl Fn() -> Result<(), VolumeError>) -> Result<(), VolumeError> {
-        let written = match write() {
-            Err(error) if error.is_lack_of_room() && fs::remove_file(self.reserve_path()).is_ok() => write(),
-            written => written,
-        };
-        // As much as fits; the next write takes more.
-        let _ = self.fill_reserve();
-        written
-    }
-
-    fn fill_reserve(&self) -> io::Result<()> {
+    /// Runs a small write, and gives up as much of the reserve as that takes. For the volume's writer alone.
+    pub fn with_reserve(&self, need: Need, write: impl Fn() -> Result<(), VolumeError>) -> Result<(), VolumeError> {
         let catalog_bytes = self.catalog_path().metadata().map_or(0, |file| file.len());
         let wanted = LEAST_RESERVE_BYTES + RESERVED_CATALOGS * catalog_bytes;
-        let mut reserve = File::options().create(true).append(true).open(self.reserve_path())?;
-        while reserve.metadata()?.len() < wanted {
-            // Zeros would take no room on a filesystem that compresses.
-            let mut noise = vec![0; RESERVE_STEP_BYTES];
-            rand::fill(&mut noise).map_err(io::Error::other)?;
-            reserve.write_all(&noise)?;
+        let Ok(mut reserve) = File::options().create(true).append(true).open(self.reserve_path()) else {
+            return write();
+        };
+        let length = |reserve: &File| reserve.metadata().map_or(0, |file| file.len());
+        let kept = if need == Need::Vital { 0 } else { wanted / 2 };
+        let mut written = write();
+        while written.as_ref().is_err_and(VolumeError::is_lack_of_room) && length(&reserve) > kept {
+            let step = catalog_bytes + RESERVE_STEP_BYTES as u64;
+            if reserve.set_len(length(&reserve).saturating_sub(step).max(kept)).is_err() {
+                break;
+            }
+            written = write();
         }
-        Ok(())
+        // As much as fits. Zeros would take no room on a filesystem that compresses.
+        let mut noise = [0; RESERVE_STEP_BYTES];
+        while length(&reserve) < wanted && rand::fill(&mut noise).is_ok() && reserve.write_all(&noise).is_ok() {}
+        written
     }
 
     fn reserve_path(&self) -> PathBuf {

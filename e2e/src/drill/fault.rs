@@ -90,7 +90,7 @@ impl Drill<'_> {
                 self.damage(&volume.catalog_path(), truncate)
             }
             Fault::RestoreVolume => self.restore(&volume),
-            Fault::LoseVolume => empty(&volume),
+            Fault::LoseVolume => self.load.excusing_damage(|| empty(&volume)),
             _ => self.stage.kill(fault),
         }?;
         Ok(met_work)
@@ -175,11 +175,11 @@ impl Drill<'_> {
         self.load.revoke(&doomed, &mut || {})?;
         self.pause(1500..2500);
         self.origin.host.world().faults.down = true;
-        empty(volume)?;
-        copy(backup.path(), volume.root())?;
-        if self.random.random() {
-            self.stage.kill(Fault::KillServer)?;
-        }
+        self.load.excusing_damage(|| {
+            empty(volume)?;
+            copy(backup.path(), volume.root())?;
+            if self.random.random() { self.stage.kill(Fault::KillServer) } else { Ok(()) }
+        })?;
         let answered = self.load.await_answer();
         self.pause(500..1500);
         self.origin.host.world().faults.down = false;

@@ -24,8 +24,8 @@ use crate::{
 };
 
 const BETWEEN_CALLS: Duration = Duration::from_millis(40);
-/// The server learns of a write to a shard by an event. Until then Zoekt answers from whatever the shard holds.
-const TIME_TO_NOTICE_DAMAGE: Duration = Duration::from_secs(1);
+/// The server learns by an event that a shard was written to or deleted. Until then Zoekt answers from what is left.
+const TIME_TO_NOTICE_DAMAGE: Duration = Duration::from_secs(3);
 /// A Service sends connections to a dead pod for a moment. Nothing was sent, so any client may try again.
 const CONNECTION_ATTEMPTS: usize = 20;
 

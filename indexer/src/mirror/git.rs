@@ -9,7 +9,7 @@ use std::{
 
 use codeindex_hosts::Remote;
 use codeindex_syntax::tether::Tether;
-use codeindex_volume::{Volume, VolumeError};
+use codeindex_volume::{Need, Volume, VolumeError};
 use secrecy::ExposeSecret;
 use tokio::{
     io::{AsyncRead, AsyncReadExt, AsyncWriteExt},
@@ -85,7 +85,7 @@ pub struct Invocation<'a> {
 impl Git {
     pub fn new(program: PathBuf, volume: &Volume) -> Result<Self, VolumeError> {
         let config = volume.tmp().join("gitconfig");
-        volume.with_reserve(|| fs::write(&config, CONFIG).map_err(VolumeError::io("write", &config)))?;
+        volume.with_reserve(Need::Vital, || fs::write(&config, CONFIG).map_err(VolumeError::io("write", &config)))?;
         let memory_bytes =
             crate::build::container_memory().map_or(MAX_MEMORY_BYTES, |all| MAX_MEMORY_BYTES.min(all / 2));
         Ok(Self { memory_bytes, program, config, borrowed: None })

@@ -204,7 +204,9 @@ impl Runner {
             return Ok(());
         }
         let now = Timestamp::now();
-        sweep::remove_retired(&self.request.volume, &mut self.catalog, now)?;
+        if self.outbox.no_room.is_none() {
+            sweep::remove_retired(&self.request.volume, &mut self.catalog, now)?;
+        }
         for (name, lane) in &mut self.lanes {
             lane.record_usage(self.catalog.sources.entry(name.clone()).or_default(), now);
         }

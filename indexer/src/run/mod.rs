@@ -146,6 +146,8 @@ struct Outbox {
     /// Entries that are done once this is published. Somebody waits for them.
     claims: Vec<Claim>,
     is_publishing: bool,
+    /// Why the last publishing failed, if the run went on all the same.
+    no_room: Option<VolumeError>,
     /// Spaces out a pass's publishing, which costs as much as the catalog is large.
     next_at: Instant,
 }
@@ -183,7 +185,9 @@ impl Runner {
         listing::adopt_spec(&mut catalog, &request.manifest, request.full, now);
         if sweep::recover(volume, &mut catalog, now)? {
             // Or this run could die the same way before the blame is on record.
-            catalog.publish(volume, &lock)?;
+            catalog
+                .publish(volume, &lock)
+                .or_else(|error| if error.is_lack_of_room() { Ok(()) } else { Err(error) })?;
         }
 
         let (mut lanes, mut failures) = (BTreeMap::new(), Vec::new());
@@ -232,7 +236,13 @@ impl Runner {
             began: Instant::now(),
             oldest_left_out: None,
             layers,
-            outbox: Outbox { is_dirty: in_pass, claims: Vec::new(), is_publishing: false, next_at: Instant::now() },
+            outbox: Outbox {
+                is_dirty: in_pass,
+                claims: Vec::new(),
+                is_publishing: false,
+                no_room: None,
+                next_at: Instant::now(),
+            },
             linger_until: Instant::now(),
             leave_at: None,
             is_giving_way: false,
@@ -274,6 +284,8 @@ impl Runner {
         let volume = &self.request.volume;
         let is_low = volume.disk().is_some_and(Disk::is_low);
         self.lock.ensure_held(volume)?;
+        // What is not published must not decide what is deleted.
+        self.outbox.no_room.take().map_or(Ok(()), Err)?;
         if is_low && sweep::make_room(volume, &mut self.catalog, Timestamp::now())? {
             self.catalog.publish(volume, &self.lock)?;
         }

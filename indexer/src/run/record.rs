@@ -29,8 +29,13 @@ impl Runner {
                 listed.iter().for_each(|source| self.lane(source).is_listing_published = true);
                 self.outbox.is_publishing = false;
                 self.outbox.next_at = Instant::now() + (took * PAUSE_FACTOR).max(LEAST_PUBLISHING_PAUSE);
-                result?;
-                self.queue_published_layers();
+                self.outbox.no_room = None;
+                match result {
+                    Ok(()) => self.queue_published_layers(),
+                    // A listing may yet bring a revocation, for which there is a reserve.
+                    Err(error) if error.is_lack_of_room() => self.outbox.no_room = Some(error),
+                    Err(error) => return Err(error),
+                }
             }
         }
         if let Some(progress) = self.pass {

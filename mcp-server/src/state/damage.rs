@@ -9,7 +9,7 @@ use std::{
 use codeindex_volume::{BuildId, Catalog, Condition, Index, Repair, Volume};
 
 use super::{
-    inputs::{CatalogFile, ZoektView},
+    inputs::{CatalogFile, Disturbed, ZoektView},
     readiness::Readiness,
     snapshot::Loaded,
 };
@@ -30,16 +30,17 @@ pub struct Damage {
 }
 
 impl Damage {
-    /// Looks at every build if the shards were `disturbed`, and else at those in doubt. Tells whether it found a change.
-    pub fn inspect(&mut self, volume: &Volume, catalog: &Catalog, readiness: &Readiness, disturbed: bool) -> bool {
+    /// Looks at the builds that were `disturbed` or are in doubt. Tells whether it found a change.
+    pub fn inspect(&mut self, volume: &Volume, catalog: &Catalog, readiness: &Readiness, disturbed: Disturbed) -> bool {
         // At the start all are awaited, for good reason.
         let may_be_lost = readiness.started && readiness.awaited_since().is_some();
-        if !disturbed && !may_be_lost && self.builds.is_empty() {
+        let in_doubt = &self.builds | &disturbed.builds;
+        if !disturbed.all && !may_be_lost && in_doubt.is_empty() {
             return false;
         }
         let builds = catalog.repos.values().flat_map(|repo| &repo.index).flat_map(Index::builds);
         let damaged: BTreeSet<_> = builds
-            .filter(|build| disturbed || self.builds.contains(&build.id) || may_be_lost && readiness.awaits(build.id))
+            .filter(|build| disturbed.all || in_doubt.contains(&build.id) || may_be_lost && readiness.awaits(build.id))
             .filter(|build| !matches!(volume.condition(build), Condition::Untouched(_)))
             .map(|build| build.id)
             .collect();

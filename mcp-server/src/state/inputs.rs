@@ -1,20 +1,19 @@
 //! Noticing that the volume or Zoekt has changed.
 
 use std::{
+    collections::BTreeSet,
     fs::{self, File},
     os::unix::fs::MetadataExt,
     path::{Path, PathBuf},
-    sync::{
-        Arc,
-        atomic::{AtomicBool, Ordering},
-    },
+    sync::Arc,
     time::{Duration, Instant},
 };
 
 use codeindex_search::Searcher;
-use codeindex_volume::{Catalog, Identity, Volume, VolumeError};
+use codeindex_volume::{BuildId, Catalog, Identity, Volume, VolumeError};
 use jiff::Timestamp;
 use notify::{EventKind, RecommendedWatcher, RecursiveMode, Watcher, event::ModifyKind};
+use parking_lot::Mutex;
 use tokio::sync::{Notify, watch};
 
 use super::{rollback::Memory, snapshot::Loaded};
@@ -66,7 +65,7 @@ impl CatalogFile {
     }
 }
 
-/// Notices writes to the catalog, the progress, the inbox and, what only damage does, to a shard.
+/// Notices writes to the catalog, the progress, the inbox and the shards.
 pub struct VolumeWatch {
     volume: Volume,
     signals: Arc<Signals>,
@@ -77,7 +76,14 @@ pub struct VolumeWatch {
 #[derive(Default)]
 struct Signals {
     changed: Notify,
-    shards_disturbed: AtomicBool,
+    disturbed: Mutex<Disturbed>,
+}
+
+/// The builds whose shards may have been written to or deleted.
+#[derive(Default)]
+pub struct Disturbed {
+    pub all: bool,
+    pub builds: BTreeSet<BuildId>,
 }
 
 impl VolumeWatch {
@@ -94,9 +100,9 @@ impl VolumeWatch {
         let _ = tokio::time::timeout(pause, self.signals.changed.notified()).await;
     }
 
-    /// Whether a shard may have been written to since this was last asked.
-    pub fn take_disturbance(&self) -> bool {
-        self.signals.shards_disturbed.swap(false, Ordering::Relaxed)
+    /// Since this was last asked.
+    pub fn take_disturbed(&self) -> Disturbed {
+        std::mem::take(&mut self.signals.disturbed.lock())
     }
 
     /// A watch ends with its folder, so a volume that was emptied or replaced needs new ones.
@@ -109,7 +115,7 @@ impl VolumeWatch {
         let watcher = self.watch(folders.iter().zip(found).filter_map(|(folder, found)| found.and(Some(folder))));
         self.watcher =
             watcher.inspect_err(|error| tracing::warn!(%error, "cannot watch the volume, so polling it")).ok();
-        self.signals.shards_disturbed.store(true, Ordering::Relaxed);
+        self.signals.disturbed.lock().all = true;
         self.signals.changed.notify_one();
     }
 
@@ -120,9 +126,15 @@ impl VolumeWatch {
             match event {
                 // Our own reads are events too.
                 Ok(event) if event.kind.is_access() => return,
-                // A sync moves shards in whole, and deletes them.
+                // A sync moves shards in whole.
                 Ok(event) if is_in_shards(&event) => match event.kind {
-                    EventKind::Modify(ModifyKind::Data(_)) => signals.shards_disturbed.store(true, Ordering::Relaxed),
+                    EventKind::Modify(ModifyKind::Data(_)) | EventKind::Remove(_) => {
+                        signals
+                            .disturbed
+                            .lock()
+                            .builds
+                            .extend(event.paths.iter().filter_map(|path| BuildId::of_file(path)));
+                    }
                     _ => return,
                 },
                 _ => {}

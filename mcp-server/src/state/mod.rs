@@ -21,7 +21,7 @@ use codeindex_crds::{InboxReport, Manifest, PassReport, Problem, ProgressReport,
 use codeindex_search::Searcher;
 use codeindex_volume::{Catalog, Disk, Progress, Volume};
 use damage::Damage;
-use inputs::{CatalogFile, ZoektView};
+use inputs::{CatalogFile, Disturbed, ZoektView};
 pub use inputs::{VolumeWatch, replacement};
 use jiff::Timestamp;
 use readiness::Readiness;
@@ -78,6 +78,7 @@ pub struct Follower {
     catalog: CatalogFile,
     memory: Memory,
     damage: Damage,
+    is_full: bool,
     zoekt: ZoektView,
     secrets_read_at: Instant,
     tokens: TokenValues,
@@ -128,6 +129,7 @@ impl Follower {
             catalog,
             memory,
             damage: Damage::default(),
+            is_full: false,
             readiness: Readiness::default(),
             state,
         }
@@ -141,7 +143,12 @@ impl Follower {
     pub fn look_without_zoekt(self) -> State {
         let loaded = Arc::new(crate::explain::on_disk(&self.volume, &self.catalog.catalog));
         let manifest = self.state.manifest.clone();
-        self.step(manifest, ZoektView { loaded, answers: true, crashes: 0 }, true).state
+        self.step(
+            manifest,
+            ZoektView { loaded, answers: true, crashes: 0 },
+            Disturbed { all: true, ..Disturbed::default() },
+        )
+        .state
     }
 
     /// Returns only if a step panicked. The server must then stop, or it would go on honouring revoked grants.
@@ -160,7 +167,7 @@ impl Follower {
         let _poller = tokio_util::task::AbortOnDropHandle::new(poller);
         loop {
             let (manifest, view) = (manifests.borrow_and_update().clone(), zoekt.borrow_and_update().clone());
-            let disturbed = volume.take_disturbance();
+            let disturbed = volume.take_disturbed();
             let step = move || {
                 let mut next = self.step(manifest, view, disturbed);
                 next.damage.ask_for_repair(&next.volume, &next.catalog, &next.readiness, &next.zoekt);
@@ -182,7 +189,7 @@ impl Follower {
         }
     }
 
-    fn step(mut self, manifest: Arc<Manifest>, zoekt: ZoektView, shards_disturbed: bool) -> Self {
+    fn step(mut self, manifest: Arc<Manifest>, zoekt: ZoektView, disturbed: Disturbed) -> Self {
         let edited = !Arc::ptr_eq(&manifest, &self.state.manifest);
         self.state.manifest = manifest.clone();
         let rules_changed = (edited || self.secrets_read_at.elapsed() >= POLL) && self.follow_rules(edited);
@@ -191,11 +198,18 @@ impl Follower {
         let expired = self.snapshot.expires_at.is_some_and(|at| at <= now);
         self.memory.keep_sources_of(&manifest.index.spec);
         let published = self.catalog.refresh(&self.volume, &mut self.memory);
-        let damaged = self.damage.inspect(&self.volume, &self.catalog.catalog, &self.readiness, shards_disturbed);
-        if published || damaged || rules_changed || expired || zoekt.loaded != self.zoekt.loaded {
+        let damaged = self.damage.inspect(&self.volume, &self.catalog.catalog, &self.readiness, disturbed);
+        let is_full = self.volume.disk().is_some_and(Disk::is_full);
+        let room_changed = std::mem::replace(&mut self.is_full, is_full) != is_full;
+        if published || damaged || room_changed || rules_changed || expired || zoekt.loaded != self.zoekt.loaded {
             let (catalog, earlier) = (&self.catalog.catalog, Some(&self.snapshot));
             let loaded = self.damage.sound(&zoekt.loaded);
             self.snapshot = Snapshot::new(&self.volume, catalog, &self.admission, &loaded, earlier, now);
+            // A sync may not even have the room to record that it failed.
+            for source in manifest.index.spec.sources.iter().filter(|_| is_full).map(|source| &source.name) {
+                let notice = format!("Source {source} has no room to be indexed in, so it may be out of date.");
+                self.snapshot.notices.entry(source.clone()).or_insert(notice);
+            }
             self.advice = advice::advice(&manifest.index.spec, catalog);
             self.unmatched_owners = advice::unmatched_owners(&manifest.index.spec, catalog);
             let (served, notices) = (self.snapshot.served.clone(), self.snapshot.notices.clone());

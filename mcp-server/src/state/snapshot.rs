@@ -75,6 +75,8 @@ impl Snapshot {
             }
             let is_behind = repo.checked_at.is_some() && repo.checked_at < behind_if_checked_before;
             let behind = is_behind.then_some("the host's request budget delays its checks, so it may be out of date.");
+            let is_restored = catalog.is_unchecked_since_restore(&repo);
+            let behind = behind.or(is_restored.then_some("it was restored from a copy, so it may be out of date."));
             repos.push(ServedRepo { caveat: caveat(published, version).or(behind).map(str::to_owned), name, repo });
         }
         // A repository that could never be fetched is not served, and is the one that most needs reporting.

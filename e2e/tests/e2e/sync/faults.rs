@@ -83,7 +83,7 @@ fn a_damaged_catalog_is_rebuilt_from_the_host() -> Result<()> {
     fs::write(site.volume().catalog_path(), "{\"format\": 1, \"rep")?;
     site.sync()?;
     assert_eq!(site.up()?.files("needle")?, ["git/app a.py"]);
-    assert_eq!(entries(site.volume().shards())?.len(), 1);
+    assert_eq!(site.catalog()?.retired.len() + 1, entries(site.volume().shards())?.len());
     Ok(())
 }
 

@@ -128,6 +128,7 @@ fn a_full_disk_is_said_and_holds_back_neither_a_revocation_nor_its_clean_up() ->
     api.commit(&[("b.txt", "needle\n")])?;
     assert_eq!(host.deliver_push(&hook, HOOK_SECRET, "acme/api")?, 202);
     wait_for_notice(&up, "gh/acme/api: its last sync failed")?;
+    wait_for_notice(&up, "has no room to be indexed in")?;
     assert!(record(&site, "acme/api")?.error.as_ref().unwrap().contains("no room on the volume to fetch it"));
     eventually(|| {
         ensure!(up.log().contains("of the volume's 4 MiB are free"), "{}", up.log());
