@@ -135,7 +135,9 @@ async fn log_problems(mut reports: watch::Receiver<Report>) {
     while reports.changed().await.is_ok() {
         let report = reports.borrow().clone();
         report.problems.iter().filter(|new| !last.problems.contains(new)).for_each(|new| tracing::error!("{new}"));
-        report.warnings.iter().filter(|new| !last.warnings.contains(new)).for_each(|new| tracing::warn!("{new}"));
+        for (now, before) in [(&report.warnings, &last.warnings), (&report.unmatched, &last.unmatched)] {
+            now.iter().filter(|new| !before.contains(new)).for_each(|new| tracing::warn!("{new}"));
+        }
         report.storage_low.iter().filter(|_| last.storage_low.is_none()).for_each(|low| tracing::warn!("{low}"));
         last = report;
     }
