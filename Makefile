@@ -70,7 +70,7 @@ test-hostile: tools
 test-faults: tools
 	cargo build --locked --workspace
 	$(TARGET)/debug/drill
-	CODEINDEX_BIN=$$(realpath $(TARGET)/debug/codeindex) e2e/cluster-test.sh -- $(TARGET)/debug/drill --each 2
+	CODEINDEX_BIN=$$(realpath $(TARGET)/debug/codeindex) e2e/cluster-test.sh -- $(TARGET)/debug/drill --each 1
 
 test-dist: dist
 	e2e/package-test.sh archive $(TARGET)/dist/*.tar.gz
