@@ -40,9 +40,7 @@ pub fn cells<'a>(index: &'a CodeIndex, options: &'a Options, status: &CodeIndexS
 
     let name = index.name_any();
     let remembered = status.cells.iter().filter_map(|cell| Place::from_name(&name, &cell.name));
-    // A new partition needs no replica that is about to be given up.
-    let wanted = topology.places().filter(|place| stored.has(*place) || place.replica < index.spec.replicas);
-    let places: BTreeSet<_> = wanted.chain(remembered).collect();
+    let places: BTreeSet<_> = topology.places().chain(remembered).collect();
     let cell = |&place: &Place| {
         let name = place.name(&name);
         let joined = if topology.has(place) && !stored.has(place) {

@@ -132,7 +132,7 @@ fn each_change_of_scale_stays_ready_and_leaves_only_what_is_wanted() {
         assert_eq!(made, [cells, cells, if cells > 1 { cells + 1 } else { 1 }, budgets]);
         assert_eq!((fleet.world.status.cells.len(), fleet.world.seen.manifests.len()), (cells, cells));
     }
-    assert_eq!(fleet.names(Kind::PersistentVolumeClaim), ["0-0", "0-1", "1-0", "1-1", "2-0"]);
+    assert_eq!(fleet.names(Kind::PersistentVolumeClaim), ["0-0", "0-1", "1-0", "1-1", "2-0", "2-1"]);
 }
 
 #[test]
