@@ -86,6 +86,8 @@ fn the_plain_manifests_install_an_operator_that_leaves_ids_to_openshift() {
             let crd: Value = serde_json::from_str(&crd)?;
             ensure!(!differs(&crd, &namespace.get("crd/codeindexes.codeindex.dev")?), "the stored CRD differs");
 
+            // No pod may mount the volume yet: the kubelet gives a local one its group only at the first mount.
+            index["spec"]["pods"] = json!({"nodeSelector": {"pool": "absent"}});
             namespace.apply(&index)?;
             let deployment = eventually(|| namespace.get("deployment/acme-0-0"))?;
             let context = &deployment["spec"]["template"]["spec"]["securityContext"];
