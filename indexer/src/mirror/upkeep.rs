@@ -63,12 +63,21 @@ impl Mirror {
             }
             seal(&self.path)?;
         }
-        let bytes = packed_bytes(&self.path);
-        let lacks_graph = bytes > GRAPH_WORTHWHILE_BYTES && !self.path.join("objects/info/commit-graph").exists();
+        Ok(if repack { self.write_graph().await } else { self.write_graph_if_lacking().await }?)
+    }
+
+    pub async fn write_graph_if_lacking(&self) -> Result<(), GitError> {
+        if packed_bytes(&self.path) > GRAPH_WORTHWHILE_BYTES && !self.path.join("objects/info/commit-graph").exists() {
+            self.write_graph().await?;
+        }
+        Ok(())
+    }
+
+    async fn write_graph(&self) -> Result<(), GitError> {
         // Git writes no graph for a shallow repository.
-        if (repack || lacks_graph) && !self.path.join("shallow").exists() {
+        if !self.path.join("shallow").exists() {
             // It compares the trees of every commit, and a few small ones can stand for billions of folders.
-            let limit = Duration::from_secs(60 + (bytes >> 20));
+            let limit = Duration::from_secs(60 + (packed_bytes(&self.path) >> 20));
             let arguments = &["commit-graph", "write", "--reachable", "--changed-paths", "--no-progress"];
             self.git.run(Invocation { folder: &self.path, arguments, remote: None, input: "", limit }).await?;
         }

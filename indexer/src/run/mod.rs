@@ -2,6 +2,7 @@
 
 mod budget;
 mod dispatch;
+mod graphs;
 mod hints;
 mod lane;
 mod layers;
@@ -27,7 +28,7 @@ use tokio::{
 };
 use tokio_util::sync::CancellationToken;
 
-use self::{hints::Push, lane::Lane, layers::Layers, opening::Opened};
+use self::{graphs::Graphs, hints::Push, lane::Lane, layers::Layers, opening::Opened};
 use crate::{
     build::{Builder, Embedder, FileRules, LayerBuilder},
     folder::Observer,
@@ -258,15 +259,22 @@ impl Runner {
     async fn work(&mut self) -> Result<(), SyncError> {
         let mut tick = tokio::time::interval(TICK);
         tick.set_missed_tick_behavior(MissedTickBehavior::Delay);
+        let mut graphs = Graphs::new(&self.catalog);
         self.take_hints()?;
         loop {
             self.dispatch()?;
-            if self.tasks.is_empty() && !self.layers.is_busy() && (self.is_stopping() || self.is_idle()) {
+            if self.pass.is_none() && self.tasks.is_empty() && !self.is_leaving() {
+                graphs.start(&self.catalog, self.outcome.built, &self.workshop);
+            }
+            let has_tasks = !self.tasks.is_empty() || (!graphs.tasks.is_empty() && !self.is_leaving());
+            if !has_tasks && !self.layers.is_busy() && (self.is_stopping() || self.is_idle()) {
+                graphs.tasks.shutdown().await;
                 break;
             }
             tokio::select! {
                 Some(event) = self.tasks.join_next() => self.record(event?)?,
                 Some(done) = self.layers.tasks.join_next() => self.record_layer(done?),
+                Some(done) = graphs.tasks.join_next() => done?,
                 _ = tick.tick() => self.take_hints()?,
             }
         }

@@ -69,8 +69,6 @@ fn history(table: &mut Table) -> Result<()> {
     }
     repo.git(["gc", "--quiet"])?;
     repo.git(["commit-graph", "write", "--reachable", "--changed-paths"])?;
-    // A mirror gets its own graph in the first pass that finds nothing new.
-    site.sync()?;
     site.sync()?;
     let up = site.up()?;
     let mut random = StdRng::seed_from_u64(7);

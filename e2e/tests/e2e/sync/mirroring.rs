@@ -201,3 +201,15 @@ fn max_repo_size_holds_where_the_host_tells_no_size() -> Result<()> {
     site.save()?;
     up.wait_for_files("needle", &["git/app a.txt", "git/large a.txt"])
 }
+
+#[test]
+fn the_run_that_makes_a_large_mirror_gives_it_a_commit_graph() -> Result<()> {
+    let (site, repo) = site_with(&[("a.txt", "needle")])?;
+    let mut noise = vec![0; 2 << 20];
+    StdRng::seed_from_u64(1).fill_bytes(&mut noise);
+    repo.commit(&[("noise.bin", noise)])?;
+    site.sync()?;
+    let number = *site.catalog()?.repos.keys().next().unwrap();
+    assert!(site.volume().mirror(number).join("objects/info/commit-graph").exists());
+    Ok(())
+}
