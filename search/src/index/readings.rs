@@ -45,6 +45,12 @@ pub(super) fn readings(text: &str, literal: bool) -> Result<Readings, Error> {
             readings.push(as_asked(expr));
             (readings, None)
         }
+        Ok(expr) if let Some(parts) = parts_of_message(text) => {
+            let notice = Some("No file has the whole message, so its parts were searched for.".to_owned());
+            let mut readings = announced("it looks like a pasted message");
+            readings.extend([Reading { expr: parts, notice }, as_asked(expr)]);
+            (readings, None)
+        }
         Ok(expr) if has_syntax(&expr, text) => {
             ([as_asked(expr)].into_iter().chain(announced("as a query it matches nothing")).collect(), None)
         }
@@ -116,6 +122,17 @@ fn is_filter(expr: &Expr) -> bool {
     matches!(expr.leaves()[..], [(Expr::Filter(_) | Expr::Text(Text { field: Field::Path, .. }), _)])
 }
 
+/// In `cannot load user: connection timed out`, each part of the error was written somewhere else.
+fn parts_of_message(text: &str) -> Option<Expr> {
+    let is_prose = |part: &&str| part.split(' ').all(|word| word != "or" && word.chars().all(char::is_alphanumeric));
+    let parts = text.trim().split(": ").collect_vec();
+    let phrases = parts.iter().copied().filter(|part| part.contains(' ')).collect_vec();
+    let is_message = (2..=query::MAX_TERMS).contains(&parts.len())
+        && parts.iter().all(is_prose)
+        && phrases.iter().any(|phrase| phrase.split(' ').count() >= 3);
+    is_message.then(|| Expr::Or(phrases.into_iter().map(literally).collect()))
+}
+
 /// `a[0]` and `close()` are valid regexes that would find `a0` and `close`.
 fn is_pasted_code(text: &str) -> bool {
     const REGEX_MARKS: [&str; 14] =
@@ -165,6 +182,8 @@ mod tests {
     #[test]
     fn tries_the_likeliest_meaning_first() {
         assert_eq!(order("plain words lang:go"), ["q"]);
+        assert_eq!(order("name: a"), ["q"]);
+        assert_eq!(order("cannot load it: timed out"), ["cannot load it: timed out", "+timed out", "q"]);
         assert_eq!(order("foo("), ["foo("]);
         assert_eq!(order("a[0]"), ["a[0]", "q"]);
         assert_eq!(order("$var"), ["q", "$var"]);

@@ -1,5 +1,6 @@
 //! Where a name occurs as a whole word, and what part it plays there.
 
+use bstr::ByteSlice;
 use codeindex_syntax::outline::{Outline, Role};
 use codeindex_volume::Scope;
 use codeindex_zoekt::query::{Field, Pattern, Regex, Text};
@@ -88,7 +89,11 @@ impl Searcher {
             coverage.notices.push(self.advice_on_filters(&selection).await?.unwrap_or_else(|| advice.to_owned()));
         }
         let totals = Totals::of(hits.iter().map(|hit| (&hit.file, hit.line_count())), !gaps.any());
-        Ok(Found::windowed(ranked(hits, &[name.own]), &window, totals, coverage))
+        let mut hits = ranked(hits, &[name.own]);
+        if let Some(parent) = name.parent {
+            hits.sort_by_cached_key(|hit| !hit.lines().any(|line| line.text.contains_str(parent)));
+        }
+        Ok(Found::windowed(hits, &window, totals, coverage))
     }
 }
 

@@ -75,3 +75,14 @@ fn find_references_tells_uses_from_the_rest() {
     assert_has(&find(json!({"name": "charge", "mode": "files"})), "cart.py\n  2 use, 1 import");
     assert_has(&find(json!({"name": "charg"})), "No occurrences");
 }
+
+#[test]
+fn a_qualifier_puts_its_own_references_first() {
+    let mut site = Site::new().unwrap();
+    let files = [("a.rs", "fn charge() {}\n"), ("z.rs", "fn pay() { Card::charge() }\n")];
+    site.repo("app").unwrap().commit(&files).unwrap();
+    let up = site.up().unwrap();
+    let find = |name| places(&up.call("find_references", json!({"name": name})).unwrap());
+    assert_eq!(find("charge"), ["git/app a.rs:1", "git/app z.rs:1"]);
+    assert_eq!(find("Card::charge"), ["git/app z.rs:1", "git/app a.rs:1"]);
+}
