@@ -10,8 +10,8 @@ use itertools::Itertools;
 use super::{
     CodeSearch, Searcher,
     found::Hit,
-    gather::Hits,
-    rank::{defines_a_name, is_peripheral, ranked},
+    gather::{Hits, QUICK_LINES, WIDE_LINES},
+    rank::{defines_a_name, defines_weightily, is_peripheral, ranked},
     readings::{names_refs, readings},
     selection::Selection,
     symbols::whole_symbol,
@@ -35,6 +35,7 @@ pub(super) struct Attempt<'a> {
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Effort {
     Quick,
+    Wide,
     Thorough,
     /// Thorough, for files without their lines.
     PathsOnly,
@@ -42,7 +43,7 @@ pub(super) enum Effort {
 
 impl Attempt<'_> {
     pub fn is_sample(&self) -> bool {
-        self.effort == Effort::Quick && self.hit_a_limit()
+        matches!(self.effort, Effort::Quick | Effort::Wide) && self.hit_a_limit()
     }
 
     fn hit_a_limit(&self) -> bool {
@@ -88,10 +89,11 @@ impl Searcher {
 
     /// If the search stopped early, sees to it that the best hits are there, and enough good ones to fill a page.
     pub(super) async fn widen(&self, attempt: &mut Attempt<'_>, page: usize) -> Result<(), Error> {
-        let is_good = |hit: &&Hit| !is_peripheral(Category::of(&hit.file.path, b""));
-        if attempt.is_sample() && attempt.found.hits.iter().filter(is_good).nth(page.saturating_sub(1)).is_none() {
-            attempt.effort = Effort::Thorough;
-            attempt.found = self.thorough(&attempt.selection, &attempt.query).await?;
+        for effort in [Effort::Wide, Effort::Thorough] {
+            if attempt.is_sample() && attempt.found.hits.iter().filter(|hit| is_good(hit)).take(page).count() < page {
+                attempt.effort = effort;
+                attempt.found = self.with_effort(effort, &attempt.selection, &attempt.query).await?;
+            }
         }
         if !attempt.hit_a_limit() {
             return Ok(());
@@ -101,7 +103,7 @@ impl Searcher {
         let known: HashSet<_> = attempt.found.hits.iter().map(|hit| hit.file.identity()).collect();
         let is_new = |hit: &Hit| !known.contains(&hit.file.identity());
         let best = [phrases, definitions].map(|hits| ranked(hits, &words(&attempt.expr)));
-        let best = best.iter().flat_map(|hits| hits.iter().filter(|hit| is_new(hit)).take(ADDED_FILES));
+        let best = best.iter().flat_map(|hits| hits.iter().take(ADDED_FILES).filter(|hit| is_new(hit)));
         let files = attempt.selection.of_files(best.map(|hit| &hit.file));
         let mut missed = self.with_context(&files, &attempt.query, 0).await?.hits;
         missed.retain(is_new);
@@ -128,9 +130,33 @@ impl Searcher {
         if names.is_empty() || names.len() > MAX_NAMES {
             return Ok(Vec::new());
         }
-        let wholes = names.iter().map(|(name, exactly)| whole_symbol(name, *exactly)).try_collect()?;
-        let defining = Query::And(vec![Query::Or(wholes), query.clone().quiet()]);
-        let mut found = self.with_effort(*effort, selection, &defining).await?;
+        let defining = |as_typed: bool| {
+            let wholes = names.iter().map(|(name, exactly)| whole_symbol(name, as_typed || *exactly)).try_collect()?;
+            Ok::<_, Error>(Query::And(vec![Query::Or(wholes), query.clone().quiet()]))
+        };
+        // Those that are spelled as typed rank first, and cost a fraction to find.
+        let mut found = self.definitions(*effort, selection, &defining(true)?).await?;
+        if names.iter().any(|(_, exactly)| !exactly) && found.iter().filter(|hit| is_good(hit)).count() < ADDED_FILES {
+            let others = self.definitions(*effort, selection, &defining(false)?).await?;
+            let is_new = |other: &Hit| found.iter().all(|hit| hit.file.identity() != other.file.identity());
+            let others = others.into_iter().filter(is_new).collect_vec();
+            found.extend(others);
+        }
+        Ok(found)
+    }
+
+    /// Tries harder if a limit leaves it with nothing but the likes of fields and `impl` blocks.
+    async fn definitions<'a>(
+        &self,
+        least: Effort,
+        selection: &Selection<'a>,
+        query: &Query,
+    ) -> Result<Vec<Hit<'a>>, Error> {
+        let mut found = self.with_effort(least, selection, query).await?;
+        let has_weight = found.hits.iter().any(|hit| defines_weightily(hit) && is_good(hit));
+        if least == Effort::Quick && found.gaps.limited && !found.gaps.timed_out && !has_weight {
+            found = self.with_effort(Effort::Wide, selection, query).await?;
+        }
         found.hits.retain(defines_a_name);
         Ok(found.hits)
     }
@@ -142,11 +168,16 @@ impl Searcher {
         query: &Query,
     ) -> Result<Hits<'a>, Error> {
         match effort {
-            Effort::Quick => self.quick(selection, query).await,
+            Effort::Quick => self.sample(selection, query, QUICK_LINES).await,
+            Effort::Wide => self.sample(selection, query, WIDE_LINES).await,
             Effort::Thorough => self.thorough(selection, query).await,
             Effort::PathsOnly => self.thorough(selection, &query.clone().quiet()).await,
         }
     }
+}
+
+fn is_good(hit: &Hit) -> bool {
+    !is_peripheral(Category::of(&hit.file.path, b""))
 }
 
 /// The patterns that a file's text should match.

@@ -20,6 +20,8 @@ use crate::Error;
 
 /// With more files than this to read, and few of them matching, the search is left to Zoekt.
 const MAX_CANDIDATES: usize = 50_000;
+/// How many times longer each list of candidates is than the one before.
+const GROWTH: usize = 5;
 
 impl Searcher {
     /// `None` if Zoekt has to run the whole query after all.
@@ -32,9 +34,15 @@ impl Searcher {
         let end = Instant::now() + options.time;
         let left = || end.saturating_duration_since(Instant::now());
         // A candidate counts as one line. If most of them match, as many as there may be lines are enough.
-        let few = Some(options.total_limit).filter(|few| *few < MAX_CANDIDATES);
-        for most in few.into_iter().chain([MAX_CANDIDATES]) {
-            let listing = Options { shard_limit: most, total_limit: most, context_lines: 0, time: left(), ..options };
+        let longer = |most: &usize| (*most < MAX_CANDIDATES).then(|| (most * GROWTH).min(MAX_CANDIDATES));
+        for most in std::iter::successors(Some(options.total_limit.clamp(1, MAX_CANDIDATES)), longer) {
+            let listing = Options {
+                shard_limit: most,
+                total_limit: most,
+                context_lines: 0,
+                time: left().max(Duration::from_millis(1)),
+                ..options
+            };
             let candidates = self.ask(selection, &scan.candidates, listing).await?;
             let are_all = !candidates.gaps.limited || candidates.gaps.timed_out;
             if !are_all && most == MAX_CANDIDATES {
@@ -42,7 +50,9 @@ impl Searcher {
             }
             let _turn = self.zoekt.turn_to_scan().await;
             let Some((found, is_full)) = confirmed(selection, candidates, scan, options, left()).await? else { break };
-            if are_all || is_full {
+            // A sample need not be full to be good, and here each of its lines takes many files to find.
+            let lines: usize = found.hits.iter().map(|hit| hit.line_count()).sum();
+            if are_all || is_full || lines * GROWTH > options.total_limit {
                 return Ok(Some(found));
             }
         }

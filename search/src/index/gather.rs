@@ -10,10 +10,10 @@ use crate::Error;
 
 const TIME: Duration = Duration::from_secs(10);
 const PARALLEL_REQUESTS: usize = 4;
-/// Matching lines after which a quick search stops.
-const QUICK_LINES: usize = 1000;
-/// Matching lines that one shard may add to a quick search of many, so that no repository uses it up.
-const QUICK_SHARD_LINES: usize = 400;
+/// Matching lines after which a quick search stops. A page shows about 40.
+pub(super) const QUICK_LINES: usize = 250;
+/// The same, for a second try when those did not fill a page.
+pub(super) const WIDE_LINES: usize = 2000;
 /// Matching lines that a thorough search ranks.
 const THOROUGH_LINES: usize = 50_000;
 
@@ -24,11 +24,16 @@ pub(super) struct Hits<'a> {
 }
 
 impl Searcher {
-    /// If this stops early, which files it has may differ from one run to the next.
-    pub(super) async fn quick<'a>(&self, selection: &Selection<'a>, query: &Query) -> Result<Hits<'a>, Error> {
-        let shard_limit = QUICK_SHARD_LINES.max(2 * QUICK_LINES / selection.targets.len().max(1));
-        self.gather(selection, query, Options { shard_limit, total_limit: QUICK_LINES.max(shard_limit), ..THOROUGH })
-            .await
+    /// Stops after about so many matching `lines`. If it does, which files it has may differ from one run to the next.
+    pub(super) async fn sample<'a>(
+        &self,
+        selection: &Selection<'a>,
+        query: &Query,
+        lines: usize,
+    ) -> Result<Hits<'a>, Error> {
+        // No repository should use the limit up, unless there are so few that all of their lines cost little.
+        let shard_limit = (lines * 3 / 5).max(WIDE_LINES / selection.targets.len().max(1));
+        self.gather(selection, query, Options { shard_limit, total_limit: lines.max(shard_limit), ..THOROUGH }).await
     }
 
     /// Gives the same files every time, so that they can be paged through.

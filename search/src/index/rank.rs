@@ -16,6 +16,8 @@ use super::found::Hit;
 /// Zoekt gives a line 7,000 for matching a symbol's whole name, 500 for a whole word, and at least 100 for the kind.
 /// Nothing else reaches this.
 const DEFINITION_SCORE: f64 = 7550.0;
+/// A type or a function gets at least 700 for its kind.
+const WEIGHTY_SCORE: f64 = 8200.0;
 /// Within a tier, repositories take turns with this many files each.
 const TURN: usize = 3;
 /// After this many files of one repository, another's comes next even if it is of a lower tier.
@@ -43,6 +45,10 @@ pub(super) fn is_peripheral(category: Category) -> bool {
 
 pub(super) fn defines_a_name(hit: &Hit) -> bool {
     defining_line(hit).is_some()
+}
+
+pub(super) fn defines_weightily(hit: &Hit) -> bool {
+    defining_line(hit).is_some_and(|line| line.score >= WEIGHTY_SCORE)
 }
 
 /// ctags also takes headings for symbols.

@@ -2,10 +2,11 @@
 //!
 //! Sketches are read in the background. A build without one is simply searched, so they change speed and nothing else.
 
-use std::{collections::HashMap, path::PathBuf, sync::Arc};
+use std::{path::PathBuf, sync::Arc};
 
 use codeindex_volume::{Build, BuildId};
 use codeindex_zoekt::{Needs, Sketch, query::Query, shard::StoredShard};
+use foldhash::HashMap;
 use parking_lot::RwLock;
 
 use super::selection::Selection;

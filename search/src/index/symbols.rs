@@ -9,7 +9,7 @@ use super::{
     Searcher,
     candidates::{Candidate, LISTED, candidates, keep_kind, keep_qualified, sort},
     found::{File, Found, Hit, Line, Totals, Window},
-    gather::Hits,
+    gather::{Hits, WIDE_LINES},
     lower::text_query,
     selection::{Filters, Selection},
 };
@@ -110,8 +110,10 @@ impl Searcher {
         }
         let (in_symbols, in_text) =
             (within_symbol(part, false), text_query(&Text::literal(part, Field::Content)).quiet());
-        let (similar, mentions) =
-            tokio::try_join!(self.quick(selection, &in_symbols), self.quick(selection, &in_text))?;
+        let (similar, mentions) = tokio::try_join!(
+            self.sample(selection, &in_symbols, WIDE_LINES),
+            self.sample(selection, &in_text, WIDE_LINES)
+        )?;
         let names = candidates(&similar.hits).map(|candidate| candidate.symbol.name);
         let names = names.sorted_by(|a, b| (a.len(), a).cmp(&(b.len(), b))).dedup().take(LISTED).join(", ");
         let languages = mentions.hits.iter().map(|hit| hit.matched.language.as_str());

@@ -8,6 +8,8 @@ use super::{Query, Text};
 const MAX_SPELLINGS: usize = 12;
 /// A wider class, such as `\s` or `\d`, tells too little to be worth its spellings.
 const MAX_CLASS: usize = 4;
+/// More texts in a row would cost more to look up than they rule out.
+const MAX_PARTS: usize = 6;
 
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) enum Required {
@@ -42,6 +44,7 @@ impl Required {
                 }
                 all.push(Self::one_of(run));
                 all.retain(|part| !part.is_nothing());
+                all.truncate(MAX_PARTS);
                 if all.len() == 1 { all.swap_remove(0) } else { Self::All(all) }
             }
             _ => Self::NOTHING,

@@ -226,10 +226,20 @@ fn own_time(table: &mut Table, site: &Site, up: &Up, names: &[String]) -> Result
     let indexes = catalog.repos.values().flat_map(|repo| &repo.index);
     let sketches = indexes.map(|index| sketch(&index.base)).collect::<Result<Vec<_>>>()?;
 
+    // Both sides are called from this thread. The blocking client would add its own hand-overs to ours alone.
+    let http = reqwest::Client::builder().no_proxy().build()?;
     let mut differences = Vec::new();
     for name in names.iter().take(NAMES / 2) {
-        let call = || up.call("search_code", json!({"query": name}));
-        if call()?.starts_with("At least") {
+        let params = json!({"name": "search_code", "arguments": {"query": name}});
+        let body = json!({"jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": params});
+        let call = || -> Result<String> {
+            let request = http.post(up.url()).bearer_auth(TOKEN).header("MCP-Protocol-Version", "2025-11-25");
+            let request = request.header("Accept", "application/json, text/event-stream").json(&body);
+            Ok(runtime.block_on(async { request.send().await?.error_for_status()?.text().await })?)
+        };
+        let answer = call()?;
+        ensure!(answer.contains(" match"), "{name}: {answer}");
+        if answer.contains("At least") {
             continue;
         }
         let text = Query::Text(Text::literal(name, Field::ContentOrPath));

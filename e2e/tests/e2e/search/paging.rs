@@ -1,11 +1,17 @@
 //! Totals and cursors, with `git grep` as the judge.
 
+use std::sync::Arc;
+
+use codeindex_crds::HostKind;
 use codeindex_e2e::{
     corpus,
     local::{Site, files_in},
     programs::{eventually, output},
     repo::git,
+    standin::StandIn,
 };
+use codeindex_volume::{Catalog, Repo, RepoNumber, Volume};
+use jiff::Timestamp;
 use serde_json::json;
 
 use super::{all_pages, assert_has, cursor_in, places, refusal, search};
@@ -44,6 +50,10 @@ fn finds_what_git_grep_finds_in_real_code() {
         (r#"c:"pub fn new""#, &["-i", "pub fn new"]),
         (r"c:^impl<.*Display", &["-E", "^impl<.*Display"]),
         (r"c:\b(Mutex|RwLock)\b", &["-w", "-E", "Mutex|RwLock"]),
+        (r"c:self\.\w+", &["-i", "-E", r"self\.\w+"]),
+        (r"c:(?i)FN.new c:Option<\w+>", &["--all-match", "-E", "-e", "fn.new", "-e", r"Option<\w+>"]),
+        ("c:impl.(Debug|Clone).for", &["-E", "impl.(Debug|Clone).for"]),
+        ("c:to_(str|own)(ing|ed)", &["-i", "-E", "to_(str|own)(ing|ed)"]),
         ("c:unsafe c:Send", &["--all-match", "-e", "[Uu]nsafe", "-e", "Send"]),
         ("c:Arc or c:Rc", &["-e", "Arc", "-e", "Rc"]),
     ] {
@@ -124,4 +134,40 @@ fn the_operators_limits_bound_every_answer() {
     assert_has(&pages[0], "`limit` is capped at 3");
     assert_has(&pages[0], "\n3- 3\n");
     assert_eq!(files_in(&pages.join("\n")).len(), 8);
+}
+
+#[test]
+fn two_thousand_repositories_are_listed_once_each_and_in_order() {
+    let mut site = Site::new().unwrap();
+    let paths: Vec<_> = (0..2000).map(|number| format!("team-{}/repo-{number}", number % 7)).collect();
+    let host = StandIn::start(HostKind::Gitea).unwrap();
+    host.install(&mut site, "git");
+    // Written directly, since how the repositories got onto the volume makes no difference to a listing.
+    let mut catalog = Catalog::default();
+    for path in &paths {
+        let (number, now) = (RepoNumber(catalog.take_number()), Some(Timestamp::now()));
+        let (source, origin, host_id, path) = ("git".to_owned(), host.url(), number.0.to_string(), path.clone());
+        let repo =
+            Repo { number, source, origin, host_id, path, confirmed_at: now, checked_at: now, ..Repo::default() };
+        catalog.repos.insert(number, Arc::new(repo));
+    }
+    let volume = Volume::create(site.volume().root()).unwrap();
+    catalog.publish(&volume, &volume.lock().unwrap()).unwrap();
+    site.spec["suspend"] = json!(true);
+    let up = site.start().unwrap();
+    eventually(|| {
+        let first = up.call("list_repos", json!({}))?;
+        anyhow::ensure!(first.replace(',', "").starts_with("2000 repos; showing "), "{first}");
+        Ok(())
+    })
+    .unwrap();
+
+    for (arguments, part) in [(json!({}), ""), (json!({"query": "git/team-3/*"}), "team-3/")] {
+        let pages = all_pages(&up, "list_repos", arguments);
+        let listed =
+            pages.iter().flat_map(|page| page.lines()).filter_map(|line| line.strip_prefix("git/")?.split(' ').next());
+        let expected = sorted(paths.iter().filter(|path| path.starts_with(part)).cloned().collect());
+        assert!(pages.len() > 1);
+        assert_eq!(listed.collect::<Vec<_>>(), expected);
+    }
 }
