@@ -175,14 +175,14 @@ impl Client {
         turns.take(options.time, search).await.unwrap_or(Ok(Matches { files: Vec::new(), gaps }))
     }
 
-    /// How many shards are loaded for each Zoekt id.
-    pub async fn loaded_shards(&self) -> Result<HashMap<u32, u32>, Error> {
-        Ok(self.list().await?.iter().map(|entry| (entry.repository.id, entry.stats.shards)).collect())
+    /// How many shards are loaded for each Zoekt id that `among` selects.
+    pub async fn loaded_shards(&self, among: &Query) -> Result<HashMap<u32, u32>, Error> {
+        Ok(self.list(among).await?.iter().map(|entry| (entry.repository.id, entry.stats.shards)).collect())
     }
 
     /// Lists an index that somebody else wrote, by name. The client that it gives knows them by the ids in that list.
     pub async fn adopt(self) -> Result<(Self, Vec<ListedRepo>), Error> {
-        let (names, repos) = Names::of(self.list().await?);
+        let (names, repos) = Names::of(self.list(&Query::Const(true)).await?);
         Ok((Self { names: Some(Arc::new(names)), ..self }, repos))
     }
 
@@ -195,9 +195,9 @@ impl Client {
         self.names.is_some()
     }
 
-    async fn list(&self) -> Result<Vec<wire::RepoListEntry>, Error> {
+    async fn list(&self, among: &Query) -> Result<Vec<wire::RepoListEntry>, Error> {
         within(LIST_TIMEOUT, async {
-            let request = Request::new(wire::ListRequest { query: wire::Q::new(&Query::Const(true), None) });
+            let request = Request::new(wire::ListRequest { query: wire::Q::new(among, None) });
             let codec = ProstCodec::<_, wire::ListResponse>::default();
             Ok(self.ready().await?.unary(request, PathAndQuery::from_static(LIST), codec).await?.into_inner().repos)
         })

@@ -168,17 +168,36 @@ pub struct ZoektView {
     pub crashes: u64,
 }
 
-/// Asks Zoekt what it has loaded. `awaited_since` is when the newest build that it lacks was published.
+/// Published builds that Zoekt lacks.
+#[derive(Clone, PartialEq)]
+pub struct Awaited {
+    /// When the newest was published.
+    pub since: Instant,
+    pub builds: Vec<BuildId>,
+}
+
+/// Asks Zoekt what it has loaded: now and then about everything, and in between about what is awaited.
 pub async fn poll_zoekt(
     searcher: Searcher,
     view: watch::Sender<ZoektView>,
-    mut awaited_since: watch::Receiver<Option<Instant>>,
+    mut awaited: watch::Receiver<Option<Awaited>>,
 ) {
-    let mut silent_since = None;
+    let (mut silent_since, mut list_all_at) = (None, Instant::now());
     loop {
         let asked = Instant::now();
         let crashes = searcher.crashes();
-        let listed = searcher.loaded_builds().await;
+        let is_calm = silent_since.is_none() && crashes == view.borrow().crashes;
+        let only = awaited.borrow().clone().filter(|_| is_calm && asked < list_all_at);
+        let listed = match only {
+            Some(Awaited { builds, .. }) => searcher.loaded_among(builds).await.map(|more| {
+                let mut loaded = Loaded::clone(&view.borrow().loaded);
+                loaded.extend(more);
+                loaded
+            }),
+            None => searcher.loaded_builds().await.inspect(|_| {
+                list_all_at = Instant::now() + (asked.elapsed() * 500).clamp(SLOWEST_POLL, 5 * SLOWEST_POLL);
+            }),
+        };
         let took = asked.elapsed();
         if let (Err(error), true) = (&listed, view.borrow().answers) {
             tracing::warn!(%error, "Zoekt stopped answering");
@@ -188,11 +207,11 @@ pub async fn poll_zoekt(
         super::publish(&view, ZoektView { loaded, answers: silent_since.is_none(), crashes });
 
         // A list takes longer the more is loaded, and must never be most of Zoekt's work.
-        let pause = match silent_since.max(*awaited_since.borrow_and_update()) {
+        let pause = match silent_since.max(awaited.borrow_and_update().as_ref().map(|awaited| awaited.since)) {
             Some(since) => (since.elapsed() / 10).clamp(FASTEST_POLL, SLOWEST_POLL).max(took.min(SLOWEST_POLL)),
-            None => (took * 500).clamp(SLOWEST_POLL, 5 * SLOWEST_POLL),
+            None => list_all_at.saturating_duration_since(Instant::now()),
         };
-        let awaits_more = async { while awaited_since.changed().await.is_ok() && awaited_since.borrow().is_none() {} };
+        let awaits_more = async { while awaited.changed().await.is_ok() && awaited.borrow().is_none() {} };
         let _ = tokio::time::timeout(pause, awaits_more).await;
     }
 }

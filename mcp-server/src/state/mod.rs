@@ -161,9 +161,9 @@ impl Follower {
     ) -> JoinError {
         let mut volume = VolumeWatch::new(self.volume.clone());
         let (zoekt_sender, mut zoekt) = watch::channel(ZoektView::default());
-        let (awaited, awaited_since) = watch::channel(None);
+        let (awaited, awaited_builds) = watch::channel(None);
         // In a task of its own, since a Zoekt that hangs must not hold back a revocation.
-        let poller = tokio::spawn(inputs::poll_zoekt(searcher, zoekt_sender, awaited_since));
+        let poller = tokio::spawn(inputs::poll_zoekt(searcher, zoekt_sender, awaited_builds));
         let _poller = tokio_util::task::AbortOnDropHandle::new(poller);
         loop {
             let (manifest, view) = (manifests.borrow_and_update().clone(), zoekt.borrow_and_update().clone());
@@ -179,7 +179,7 @@ impl Follower {
             };
             self.state.authenticator.keep_keys_fresh();
             states.send_replace(self.state());
-            publish(&awaited, self.readiness.awaited_since());
+            publish(&awaited, self.readiness.awaited());
             publish(&reports, Report::clone(&self.state.report));
             tokio::select! {
                 Ok(()) = manifests.changed() => {}

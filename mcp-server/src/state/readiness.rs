@@ -7,8 +7,12 @@ use std::{
 
 use codeindex_crds::Problem;
 use codeindex_volume::BuildId;
+use itertools::Itertools;
 
-use super::{inputs::ZoektView, snapshot::Snapshot};
+use super::{
+    inputs::{Awaited, ZoektView},
+    snapshot::Snapshot,
+};
 
 /// A build that Zoekt has not loaded by then probably never will be.
 const OVERDUE: Duration = Duration::from_secs(15);
@@ -50,7 +54,7 @@ impl Readiness {
         self.awaited.iter().filter(move |(_, since)| now - **since >= OVERDUE).map(|(build, _)| *build)
     }
 
-    pub fn awaited_since(&self) -> Option<Instant> {
-        self.awaited.values().max().copied()
+    pub fn awaited(&self) -> Option<Awaited> {
+        Some(Awaited { since: *self.awaited.values().max()?, builds: self.awaited.keys().copied().sorted().collect() })
     }
 }

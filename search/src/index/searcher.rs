@@ -3,9 +3,9 @@
 use std::{collections::HashMap, net::SocketAddr};
 
 use codeindex_volume::BuildId;
-use codeindex_zoekt::{Address, Client, Turns};
+use codeindex_zoekt::{Address, Client, Turns, query::Query};
 
-use super::{outlines::Shortcuts, sketches::Sketches};
+use super::{outlines::Shortcuts, selection::id_set, sketches::Sketches};
 use crate::{
     files::Outliner,
     partitions::Elsewhere,
@@ -57,17 +57,22 @@ impl Searcher {
 
     /// How many shards of each build Zoekt has loaded. A build may be served once all of its shards are.
     pub async fn loaded_builds(&self) -> Result<HashMap<BuildId, usize>, codeindex_zoekt::Error> {
-        let loaded = loaded_builds(&self.zoekt).await?;
+        let loaded = loaded_builds(&self.zoekt, &Query::Const(true)).await?;
         self.sketches.keep(|build| loaded.contains_key(build));
         Ok(loaded)
     }
 
+    /// The same for these builds alone, which spares Zoekt describing every other.
+    pub async fn loaded_among(&self, builds: Vec<BuildId>) -> Result<HashMap<BuildId, usize>, codeindex_zoekt::Error> {
+        loaded_builds(&self.zoekt, &Query::RepoIds(id_set(builds))).await
+    }
+
     /// The same, for one who will not search.
     pub async fn builds_loaded_at(zoekt: SocketAddr) -> Result<HashMap<BuildId, usize>, codeindex_zoekt::Error> {
-        loaded_builds(&Client::connect(zoekt.into())).await
+        loaded_builds(&Client::connect(zoekt.into()), &Query::Const(true)).await
     }
 }
 
-async fn loaded_builds(zoekt: &Client) -> Result<HashMap<BuildId, usize>, codeindex_zoekt::Error> {
-    Ok(zoekt.loaded_shards().await?.into_iter().map(|(id, shards)| (BuildId(id), shards as usize)).collect())
+async fn loaded_builds(zoekt: &Client, among: &Query) -> Result<HashMap<BuildId, usize>, codeindex_zoekt::Error> {
+    Ok(zoekt.loaded_shards(among).await?.into_iter().map(|(id, shards)| (BuildId(id), shards as usize)).collect())
 }
