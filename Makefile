@@ -27,7 +27,7 @@ lint:
 	git ls-files '*go.mod' | while read -r module; do CGO_ENABLED=0 go vet -C "$${module%/*}" . || exit; done
 	actionlint
 	mypy --strict --cache-dir target/mypy e2e/clients
-	mypy --strict --cache-dir target/mypy --ignore-missing-imports e2e/models
+	mypy --strict --cache-dir target/mypy --python-executable "$$(command -v minilm-python)" --ignore-missing-imports e2e/models
 	helm lint --strict --quiet charts/codeindex
 
 ## Measure every target beside its peer. SUITES="index search" runs only those.

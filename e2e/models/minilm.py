@@ -22,9 +22,10 @@ class Model:
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads = 1
         self.session = onnxruntime.InferenceSession(str(MODEL / "onnx/model_quantized.onnx"), options)
-        self.tokenizer = tokenizers.Tokenizer.from_file(str(MODEL / "tokenizer.json"))
-        self.tokenizer.no_padding()
-        self.tokenizer.enable_truncation(MAX_TOKENS)
+        tokenizer = tokenizers.Tokenizer.from_file(MODEL / "tokenizer.json")
+        tokenizer.padding = None
+        tokenizer.truncation = tokenizers.Truncation(max_length=MAX_TOKENS)
+        self.tokenizer = tokenizer.compile()
         self.busy = Lock()
 
     def embed(self, text: str) -> list[float]:
