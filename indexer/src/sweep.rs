@@ -30,10 +30,12 @@ pub fn work_marker(volume: &Volume, repo: RepoNumber) -> PathBuf {
 
 /// Run before any other work. It writes nothing, so it can make room on a full disk.
 /// Tells whether the catalog should be published at once: the last run died at work, or a repository was deleted.
-pub fn recover(volume: &Volume, catalog: &mut Catalog, now: Timestamp) -> Result<bool, VolumeError> {
+/// Only a pass looks at every repository's shards: a push checks its own, and must not wait for the others.
+pub fn recover(volume: &Volume, catalog: &mut Catalog, in_pass: bool, now: Timestamp) -> Result<bool, VolumeError> {
     let mut has_died = false;
+    let leftovers = HashSet::<_>::from_iter(entries(&volume.tmp())?);
     for (number, repo) in &mut catalog.repos {
-        if work_marker(volume, *number).exists() {
+        if leftovers.contains(&work_marker(volume, *number)) {
             let repo = Arc::make_mut(repo);
             has_died = true;
             repo.crashes += 1;
@@ -43,12 +45,12 @@ pub fn recover(volume: &Volume, catalog: &mut Catalog, now: Timestamp) -> Result
             }
             remove_leftovers(&volume.mirror(*number));
         }
-        if repo.index.as_ref().is_some_and(|index| !is_whole(volume, index)) {
+        if in_pass && repo.index.as_ref().is_some_and(|index| !is_whole(volume, index)) {
             tracing::warn!(repo = repo.name(), "a shard is missing or damaged; rebuilding");
             Arc::make_mut(repo).rebuild = true;
         }
     }
-    entries(&volume.tmp())?.iter().try_for_each(|entry| remove(entry))?;
+    leftovers.iter().try_for_each(|entry| remove(entry))?;
     remove(&volume.progress_path())?;
     volume.inbox().release_claims()?;
     Ok(make_room(volume, catalog, now)? || has_died)

@@ -184,7 +184,7 @@ impl Runner {
         let (Manifest { index, secrets, .. }, volume) = (&*request.manifest, &request.volume);
         let (now, in_pass) = (Timestamp::now(), request.run == Run::Pass);
         listing::adopt_spec(&mut catalog, &request.manifest, request.full, now);
-        if sweep::recover(volume, &mut catalog, now)? {
+        if sweep::recover(volume, &mut catalog, in_pass, now)? {
             // Or this run could die the same way before the blame is on record.
             catalog
                 .publish(volume, &lock)
