@@ -10,6 +10,8 @@ use prometheus::{
     proto::MetricFamily,
 };
 
+use crate::status::STORAGE_LOW;
+
 const RUN_ENDS: [RunEnd; 5] = [RunEnd::Clean, RunEnd::Failures, RunEnd::BadManifest, RunEnd::Stopped, RunEnd::Crashed];
 
 /// Tells whether the CodeIndex of a namespace and name is still there.
@@ -78,6 +80,10 @@ impl Metrics {
         let known = indexes.known.entry((namespace.to_owned(), name.to_owned())).or_default();
         let conditions = status.conditions.iter();
         known.conditions = conditions.map(|it| (it.type_.clone(), it.reason.clone(), it.status == "True")).collect();
+        // The status has this one only while it holds. A series that is always there can be graphed and checked.
+        if known.conditions.iter().all(|(kind, ..)| kind != STORAGE_LOW) {
+            known.conditions.push((STORAGE_LOW.to_owned(), String::new(), false));
+        }
         let counted: Vec<_> = earlier.cells.iter().filter_map(|cell| Some(&cell.last_run.as_ref()?.job)).collect();
         for run in
             status.cells.iter().filter_map(|cell| cell.last_run.as_ref()).filter(|run| !counted.contains(&&run.job))
