@@ -124,7 +124,7 @@ fn zoekt_alone(runtime: &Runtime, site: &Site, length: Duration) -> Result<Held>
     let lowered = QUERIES.iter().map(|text| Ok(query::parse(text)?.lower(&mut plain)?));
     let (queries, address) = (lowered.collect::<Result<Vec<_>>>()?, zoekt.url.parse()?);
     let options =
-        Options { shard_limit: 400, total_limit: 1000, context_lines: 0, whole: false, time: costly::TIME_LIMIT };
+        Options { shard_limit: 150, total_limit: 250, context_lines: 0, whole: false, time: costly::TIME_LIMIT };
     Ok(runtime.block_on(async {
         let client = Client::connect(address);
         hold(length, async |_, query| Ok(client.search(&queries[query], options).await.map(drop)?)).await
