@@ -39,7 +39,9 @@ unpack() {
   root="$SCRATCH/some where"
   # As a user would link it into a folder on PATH.
   ln -s "$root/bin/codeindex" "$SCRATCH/path/"
-  if ldd "$root"/bin/{codeindex,universal-ctags} | grep -F '=>' | grep -vF "=> $root/" | grep -vE '=> (/usr)?/lib'; then
+  # Every glibc system has these, wherever its loader keeps them.
+  local system='^\s*lib(c|m|dl|rt|pthread|gcc_s)\.so\.'
+  if ldd "$root"/bin/{codeindex,universal-ctags} | grep -F '=>' | grep -vF "=> $root/" | grep -vE "$system"; then
     fail "the archive needs libraries that it lacks"
   fi
   grep -rq 'Apache License' "$root/licenses/go/github.com/sourcegraph/zoekt" || fail "Zoekt's licence is missing"
