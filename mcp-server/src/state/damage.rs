@@ -33,7 +33,7 @@ impl Damage {
     /// Looks at the builds that were `disturbed` or are in doubt. Tells whether it found a change.
     pub fn inspect(&mut self, volume: &Volume, catalog: &Catalog, readiness: &Readiness, disturbed: Disturbed) -> bool {
         // At the start all are awaited, for good reason.
-        let may_be_lost = readiness.started && readiness.awaited().is_some();
+        let may_be_lost = readiness.started && readiness.awaits_any();
         let in_doubt = &self.builds | &disturbed.builds;
         if !disturbed.all && !may_be_lost && in_doubt.is_empty() {
             return false;
@@ -61,7 +61,7 @@ impl Damage {
         let now = Instant::now();
         // Zoekt also calls it a crash while it is loading.
         let has_crashed = std::mem::replace(&mut self.crashes, zoekt.crashes) < zoekt.crashes
-            && readiness.awaited().is_none()
+            && !readiness.awaits_any()
             && self.all_suspected_at.is_none_or(|at| now - at >= FULL_CHECK_PAUSE);
         let refused = readiness.overdue_builds(now).filter(|_| readiness.started && zoekt.answers);
         let repair = Repair {

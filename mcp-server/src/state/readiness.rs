@@ -54,6 +54,10 @@ impl Readiness {
         self.awaited.iter().filter(move |(_, since)| now - **since >= OVERDUE).map(|(build, _)| *build)
     }
 
+    pub fn awaits_any(&self) -> bool {
+        !self.awaited.is_empty()
+    }
+
     pub fn awaited(&self) -> Option<Awaited> {
         Some(Awaited { since: *self.awaited.values().max()?, builds: self.awaited.keys().copied().sorted().collect() })
     }
