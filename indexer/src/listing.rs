@@ -31,13 +31,16 @@ pub fn adopt_spec(catalog: &mut Catalog, manifest: &Manifest, full: bool, now: T
         // What was too large is measured again.
         catalog.sources.values_mut().for_each(|state| state.left_out = Arc::default());
     }
-    for repo in catalog.repos.values_mut().map(Arc::make_mut) {
-        repo.rebuild |= full || requested;
+    // Those that stay untouched are shared with the stored catalog, and cost nothing to publish.
+    for repo in catalog.repos.values_mut() {
+        if full || requested {
+            Arc::make_mut(repo).rebuild = true;
+        }
         if adopted {
-            repo.confirmed_at = None;
+            Arc::make_mut(repo).confirmed_at = None;
         }
         if origins.get(&repo.source).and_then(Option::as_ref) != Some(&repo.origin) {
-            hide(repo, HiddenBecause::Deselected, now);
+            hide(Arc::make_mut(repo), HiddenBecause::Deselected, now);
         }
     }
 }

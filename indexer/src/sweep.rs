@@ -10,7 +10,7 @@ use std::{
 
 use codeindex_crds::Semantic;
 use codeindex_volume::{
-    Build, BuildId, Catalog, Condition, Disk, Index, Repair, Repo, RepoNumber, Volume, VolumeError,
+    Build, BuildId, Catalog, Condition, Disk, Index, Repair, Repo, RepoNumber, Volume, VolumeError, entries,
 };
 use jiff::{SignedDuration, Timestamp};
 
@@ -28,14 +28,19 @@ pub fn work_marker(volume: &Volume, repo: RepoNumber) -> PathBuf {
     volume.tmp().join(format!("{repo}.working"))
 }
 
+fn marked_repo(file: &Path) -> Option<RepoNumber> {
+    file.file_name()?.to_str()?.strip_suffix(".working")?.parse().ok().map(RepoNumber)
+}
+
 /// Run before any other work. It writes nothing, so it can make room on a full disk.
 /// Tells whether the catalog should be published at once: the last run died at work, or a repository was deleted.
-/// Only a pass looks at every repository's shards: a push checks its own, and must not wait for the others.
+/// Only a pass, or a run that has reason to, looks at every repository's files: a push must not wait for that.
 pub fn recover(volume: &Volume, catalog: &mut Catalog, in_pass: bool, now: Timestamp) -> Result<bool, VolumeError> {
     let mut has_died = false;
-    let leftovers = HashSet::<_>::from_iter(entries(&volume.tmp())?);
+    let leftovers = entries(&volume.tmp())?;
+    let at_work: HashSet<_> = leftovers.iter().filter_map(|file| marked_repo(file)).collect();
     for (number, repo) in &mut catalog.repos {
-        if leftovers.contains(&work_marker(volume, *number)) {
+        if at_work.contains(number) {
             let repo = Arc::make_mut(repo);
             has_died = true;
             repo.crashes += 1;
@@ -53,7 +58,17 @@ pub fn recover(volume: &Volume, catalog: &mut Catalog, in_pass: bool, now: Times
     leftovers.iter().try_for_each(|entry| remove(entry))?;
     remove(&volume.progress_path())?;
     volume.inbox().release_claims()?;
-    Ok(make_room(volume, catalog, now)? || has_died)
+    let must_look = in_pass
+        || !at_work.is_empty()
+        || volume.disk().is_some_and(Disk::is_low)
+        || has_unknown_shards(volume, catalog)?;
+    Ok(must_look && make_room(volume, catalog, now)? || has_died)
+}
+
+/// Whether a shard has a number that this run could give out again.
+fn has_unknown_shards(volume: &Volume, catalog: &Catalog) -> Result<bool, VolumeError> {
+    let shards = entries(&volume.shards())?;
+    Ok(shards.iter().filter_map(|shard| BuildId::of_file(shard)).any(|build| build.0 >= catalog.next_number))
 }
 
 /// Deletes damaged shards on the way, so that Zoekt lets go of them and the server says that they are missing.
@@ -138,11 +153,6 @@ pub fn remove_retired(volume: &Volume, catalog: &mut Catalog, now: Timestamp) ->
     let files = [entries(&volume.shards())?, entries(&volume.builds())?].concat();
     let is_expired = |file: &&PathBuf| BuildId::of_file(file).is_some_and(|build| expired.contains(&build));
     files.iter().filter(is_expired).try_for_each(|file| remove(file))
-}
-
-pub fn entries(folder: &Path) -> Result<Vec<PathBuf>, VolumeError> {
-    let paths = fs::read_dir(folder).and_then(|entries| entries.map(|entry| Ok(entry?.path())).collect());
-    paths.map_err(VolumeError::io("list", folder))
 }
 
 pub fn remove(path: &Path) -> Result<(), VolumeError> {

@@ -3,7 +3,6 @@
 use std::{
     collections::{BTreeMap, BTreeSet},
     fmt,
-    fs::File,
     sync::Arc,
     time::Duration,
 };
@@ -11,18 +10,18 @@ use std::{
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use crate::{
-    BuildId, HostTally, Index, Layer, Need, PassTally, Volume, VolumeError, WriteLock,
-    layout::{Durability, parse_json, read_bytes, write_json},
-};
+use crate::{BuildId, HostTally, Index, Layer, PassTally, catalog_file::BaseReference};
 
 /// The version of everything on the volume. Changing what an existing field or file means needs a new one.
-const FORMAT: u32 = 1;
+pub(crate) const FORMAT: u32 = 1;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Catalog {
-    format: u32,
+    pub(crate) format: u32,
+    /// Only on disk, where `repos` then holds just what has changed since the base.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) base: Option<BaseReference>,
     /// The uid of the CodeIndex that last wrote here; `None` outside a cluster. Another one must serve nothing yet.
     pub owner: Option<String>,
     /// When the cell that last wrote here joined its index. After an absence, it must serve nothing yet either.
@@ -53,6 +52,7 @@ impl Default for Catalog {
     fn default() -> Self {
         Self {
             format: FORMAT,
+            base: None,
             owner: None,
             joined: 0,
             next_number: 1,
@@ -169,6 +169,8 @@ pub struct Omissions {
     pub examples: Vec<String>,
     /// Every change since its disk was last mounted.
     pub is_unmounted: bool,
+    /// The tracked files that a sparse checkout keeps off the disk.
+    pub is_sparse: bool,
 }
 
 impl Omissions {
@@ -248,61 +250,8 @@ impl Repo {
 }
 
 impl Catalog {
-    /// `None` on a volume that no sync has written to.
-    pub fn load(volume: &Volume) -> Result<Option<Self>, VolumeError> {
-        #[derive(Deserialize)]
-        struct Header {
-            format: u32,
-        }
-        let path = volume.catalog_path();
-        let Some(bytes) = read_bytes(&path)? else { return Ok(None) };
-        let catalog = parse_json::<Self>(&path, &bytes);
-        let format = match &catalog {
-            Ok(catalog) => catalog.format,
-            Err(_) => parse_json::<Header>(&path, &bytes)?.format,
-        };
-        if format > FORMAT { Err(VolumeError::NewerFormat(format)) } else { catalog.map(Some) }
-    }
-
-    /// The shards that it names must be whole on disk already.
-    pub fn publish(&self, volume: &Volume, lock: &WriteLock) -> Result<(), VolumeError> {
-        lock.ensure_held(volume)?;
-        let sync = |folder: &std::path::Path| {
-            File::open(folder).and_then(|folder| folder.sync_all()).map_err(VolumeError::io("sync", folder))
-        };
-        sync(&volume.shards())?;
-        // On a full disk, a repository is deleted by the run that hid it.
-        let need = if self.repos.values().any(|repo| repo.hidden.is_some()) { Need::Vital } else { Need::Routine };
-        volume.with_reserve(need, || write_json(&volume.tmp(), &volume.catalog_path(), self, Durability::Synced))?;
-        sync(volume.root())
-    }
-
     pub fn take_number(&mut self) -> u32 {
         self.next_number += 1;
         self.next_number - 1
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn a_published_catalog_loads_unchanged() {
-        let folder = tempfile::tempdir().unwrap();
-        let volume = Volume::create(&folder).unwrap();
-        assert_eq!(Catalog::load(&volume).unwrap(), None);
-        let mut catalog = Catalog::default();
-        catalog.repos.insert(RepoNumber(7), Arc::new(Repo { number: RepoNumber(7), ..Repo::default() }));
-        catalog.publish(&volume, &volume.lock().unwrap()).unwrap();
-        assert_eq!(Catalog::load(&volume).unwrap(), Some(catalog));
-    }
-
-    #[test]
-    fn a_newer_format_is_not_taken_for_damage() {
-        let folder = tempfile::tempdir().unwrap();
-        let volume = Volume::create(&folder).unwrap();
-        std::fs::write(volume.catalog_path(), r#"{"format": 2, "repos": "elsewhere"}"#).unwrap();
-        assert!(matches!(Catalog::load(&volume), Err(VolumeError::NewerFormat(2))));
     }
 }

@@ -3,7 +3,7 @@
 //! On a full disk an entry is an empty file, whose name spells out what it asks for.
 
 use std::{
-    fs, io,
+    fs,
     path::{Path, PathBuf},
     time::Duration,
 };
@@ -113,23 +113,17 @@ impl Inbox {
             path.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(STAGED_PREFIX.as_bytes()))
                 && age > Some(ABANDONED_AFTER)
         };
-        self.files()?.iter().filter(is_abandoned).try_for_each(|path| remove(path))?;
+        crate::entries(&self.folder)?.iter().filter(is_abandoned).try_for_each(|path| remove(path))?;
         for claimed in self.entries(&[CLAIMED])? {
             fs::rename(&claimed, claimed.with_extension(WAITING)).map_err(VolumeError::io("release", &claimed))?;
         }
         Ok(())
     }
 
-    fn files(&self) -> Result<Vec<PathBuf>, VolumeError> {
-        fs::read_dir(&self.folder)
-            .and_then(|entries| entries.map(|entry| Ok(entry?.path())).collect::<io::Result<Vec<_>>>())
-            .map_err(VolumeError::io("list", &self.folder))
-    }
-
     fn entries(&self, states: &[&str]) -> Result<Vec<PathBuf>, VolumeError> {
         let in_state =
             |path: &PathBuf| path.extension().is_some_and(|found| states.iter().any(|state| found == *state));
-        Ok(self.files()?.into_iter().filter(in_state).collect())
+        Ok(crate::entries(&self.folder)?.into_iter().filter(in_state).collect())
     }
 }
 

@@ -12,7 +12,7 @@ use std::{
 use jiff::Timestamp;
 use serde::{Serialize, de::DeserializeOwned};
 
-use crate::{BuildId, Inbox, RepoNumber, Skip, VolumeError};
+use crate::{BuildId, Catalog, Inbox, RepoNumber, Skip, VolumeError, catalog_file::KnownBase};
 
 /// Of a file that is still being written.
 pub(crate) const STAGED_PREFIX: &str = ".codeindex-";
@@ -20,6 +20,7 @@ pub(crate) const STAGED_PREFIX: &str = ".codeindex-";
 #[derive(Clone, Debug)]
 pub struct Volume {
     root: PathBuf,
+    pub(crate) known_base: KnownBase,
 }
 
 /// Proof of being the volume's only writer. The kernel releases it however the process ends.
@@ -55,7 +56,7 @@ impl WriteLock {
 impl Volume {
     /// Touches nothing, so it suits a read-only mount.
     pub fn at(root: impl Into<PathBuf>) -> Self {
-        Self { root: root.into() }
+        Self { root: root.into(), known_base: KnownBase::default() }
     }
 
     /// Creates the folders that are missing. A new root is closed to other users.
@@ -65,7 +66,12 @@ impl Volume {
         let volume = Self::at(fs::canonicalize(root).map_err(VolumeError::io("resolve", root))?);
         // A sync deletes what it does not know from its folders, so it must never adopt somebody's own `tmp`.
         let in_use = |folder: &PathBuf| fs::read_dir(folder).is_ok_and(|mut entries| entries.next().is_some());
-        if !volume.lock_path().exists() && !volume.catalog_path().exists() && volume.swept().iter().any(in_use) {
+        let has_files = || {
+            volume.swept().iter().chain([&volume.layers(), &volume.models()]).any(in_use)
+                || [volume.catalog_path(), volume.progress_path(), volume.reserve_path()].iter().any(|it| it.exists())
+        };
+        let has_catalog = || matches!(Catalog::load(&volume), Ok(Some(catalog)) if !catalog.sources.is_empty());
+        if !volume.lock_path().exists() && has_files() && !has_catalog() {
             return Err(VolumeError::Foreign(volume.root));
         }
         volume.lay_out()?;
@@ -101,7 +107,7 @@ impl Volume {
     }
 
     fn lock_path(&self) -> PathBuf {
-        self.root.join("lock")
+        self.root.join("codeindex-lock")
     }
 
     pub fn root(&self) -> &Path {
@@ -143,11 +149,6 @@ impl Volume {
         self.mirrors().join(format!("{repo}.git"))
     }
 
-    /// For what only saves time. Its user creates it.
-    pub fn cache(&self) -> PathBuf {
-        self.root.join("cache")
-    }
-
     /// The writer's unfinished files. Each run starts by emptying it.
     pub fn tmp(&self) -> PathBuf {
         self.root.join("tmp")
@@ -177,6 +178,12 @@ impl Volume {
     fn skipped_path(&self, build: BuildId) -> PathBuf {
         self.builds().join(format!("{build}_skipped.json"))
     }
+}
+
+/// What a folder holds, in no order.
+pub fn entries(folder: &Path) -> Result<Vec<PathBuf>, VolumeError> {
+    let paths = fs::read_dir(folder).and_then(|entries| entries.map(|entry| Ok(entry?.path())).collect());
+    paths.map_err(VolumeError::io("list", folder))
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -241,9 +248,11 @@ mod tests {
 
     #[test]
     fn somebody_elses_folders_are_not_adopted() {
-        let folder = tempfile::tempdir().unwrap();
-        fs::create_dir(folder.path().join("tmp")).unwrap();
-        fs::write(folder.path().join("tmp/thesis.txt"), "only copy").unwrap();
-        assert!(matches!(Volume::create(&folder), Err(VolumeError::Foreign(_))));
+        for theirs in ["tmp/thesis.txt", "catalog.json", "progress.json"] {
+            let folder = tempfile::tempdir().unwrap();
+            fs::create_dir(folder.path().join("tmp")).unwrap();
+            [theirs, "lock"].iter().for_each(|name| fs::write(folder.path().join(name), "{}").unwrap());
+            assert!(matches!(Volume::create(&folder), Err(VolumeError::Foreign(_))), "{theirs}");
+        }
     }
 }

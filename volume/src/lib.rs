@@ -6,6 +6,7 @@
 //! Pushes travel the other way, through the [`Inbox`], and so does a request for a [`Repair`].
 
 mod catalog;
+mod catalog_file;
 mod error;
 mod inbox;
 mod index;
@@ -29,7 +30,7 @@ pub use inbox::{Claim, Hint, Inbox};
 pub use index::{Build, BuildId, Index, IndexStats, IndexedRef, Overlay, Skip};
 pub use integrity::{Condition, shard_checksum};
 pub use layer::{Layer, LayerBuild, LayerFolder};
-pub use layout::{Identity, Volume, WriteLock};
+pub use layout::{Identity, Volume, WriteLock, entries};
 pub use mirror::open_mirror;
 pub use progress::Progress;
 pub use repair::Repair;

@@ -69,7 +69,7 @@ impl Volume {
 
     /// Runs a small write, and gives up as much of the reserve as that takes. For the volume's writer alone.
     pub fn with_reserve(&self, need: Need, write: impl Fn() -> Result<(), VolumeError>) -> Result<(), VolumeError> {
-        let catalog_bytes = self.catalog_path().metadata().map_or(0, |file| file.len());
+        let catalog_bytes = self.catalog_bytes();
         let wanted = LEAST_RESERVE_BYTES + RESERVED_CATALOGS * catalog_bytes;
         let Ok(mut reserve) = File::options().create(true).append(true).open(self.reserve_path()) else {
             return write();
@@ -90,7 +90,7 @@ impl Volume {
         written
     }
 
-    fn reserve_path(&self) -> PathBuf {
+    pub(crate) fn reserve_path(&self) -> PathBuf {
         self.root().join("reserve")
     }
 }

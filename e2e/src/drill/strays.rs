@@ -11,10 +11,9 @@ use codeindex_volume::{BuildId, Catalog, Index, Volume};
 
 const IN_ROOT: &[&str] = &[
     "builds",
-    "cache",
     "catalog.json",
+    "codeindex-lock",
     "inbox",
-    "lock",
     "mirrors",
     "reserve",
     "semantic-layers",

@@ -2,10 +2,8 @@
 
 use std::{collections::BTreeSet, sync::Arc};
 
-use codeindex_volume::{BuildId, Catalog, Repair, Retired, Volume, VolumeError, WriteLock};
+use codeindex_volume::{BuildId, Catalog, Repair, Retired, Volume, VolumeError, WriteLock, entries};
 use jiff::Timestamp;
-
-use crate::sweep;
 
 pub struct Opened {
     pub lock: Arc<WriteLock>,
@@ -37,8 +35,7 @@ pub fn open(volume: &Volume) -> Result<Opened, VolumeError> {
 
 /// A server goes on with the last catalog that it could read, so the builds on the volume stay until it has switched.
 fn afresh(volume: &Volume) -> Result<Catalog, VolumeError> {
-    let builds: BTreeSet<_> =
-        sweep::entries(&volume.shards())?.iter().filter_map(|file| BuildId::of_file(file)).collect();
+    let builds: BTreeSet<_> = entries(&volume.shards())?.iter().filter_map(|file| BuildId::of_file(file)).collect();
     let mut catalog = Catalog::afresh();
     catalog.retired = builds.into_iter().map(|build| Retired { build, at: Timestamp::now() }).collect();
     Ok(catalog)

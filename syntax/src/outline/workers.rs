@@ -9,10 +9,10 @@ use std::{
     os::{fd::OwnedFd, unix::net::UnixStream},
     path::PathBuf,
     process::{Child, Command, Stdio},
-    sync::{Mutex, PoisonError},
     time::{Duration, Instant},
 };
 
+use parking_lot::Mutex;
 use rustix::process::{Resource, Rlimit, setrlimit};
 use serde::{Deserialize, Serialize};
 
@@ -67,7 +67,7 @@ impl Workers {
             let is_late = matches!(error.kind(), ErrorKind::WouldBlock | ErrorKind::TimedOut);
             if is_late { OutlineError::TimedOut } else { OutlineError::Crashed }
         })?;
-        let mut idle = self.idle.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut idle = self.idle.lock();
         if reply.is_ok() && text.len() <= MAX_KEPT_AFTER_BYTES && idle.len() < MAX_IDLE {
             idle.push(worker);
         }
@@ -76,7 +76,7 @@ impl Workers {
 
     /// Passes over one that was killed while it waited, so that the next file is not blamed for it.
     fn take_idle(&self) -> Option<Worker> {
-        let mut idle = self.idle.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut idle = self.idle.lock();
         std::iter::from_fn(|| idle.pop())
             .find_map(|mut worker| matches!(worker.child.try_wait(), Ok(None)).then_some(worker))
     }

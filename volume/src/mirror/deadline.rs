@@ -18,11 +18,6 @@ impl Deadline {
         Self { at: Instant::now() + time, cancelled: Arc::default() }
     }
 
-    /// The same, but earlier by `time`, which is then left for showing what was found.
-    pub fn sparing(&self, time: Duration) -> Self {
-        Self { at: self.at.checked_sub(time).unwrap_or(self.at), cancelled: self.cancelled.clone() }
-    }
-
     pub fn at(&self) -> Instant {
         self.at
     }

@@ -11,8 +11,8 @@ use super::{Commit, Mirror, MirrorError, Result};
 
 /// A few small trees that hold each other can spell out any number of paths, of any length.
 const MAX_PATH_BYTES: usize = 4096;
-/// Some 700,000 files of usual paths.
-const MAX_WALKED_BYTES: usize = 128 << 20;
+/// Some 260,000 files of usual paths.
+const MAX_WALKED_BYTES: usize = 48 << 20;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 pub enum EntryKind {

@@ -86,8 +86,9 @@ fn measure(folder: &Path, size: usize) -> Result<Figures> {
 
     match site.catalog().ok().and_then(|catalog| catalog.repos.into_values().next()) {
         Some(kept) => {
-            let path = site.volume().catalog_path();
-            fs::write(&path, fs::read_to_string(&path)?.replace(&kept.origin, &host.url()))?;
+            let (volume, moved) =
+                (site.volume(), serde_json::to_string(&site.catalog()?)?.replace(&kept.origin, &host.url()));
+            serde_json::from_str::<codeindex_volume::Catalog>(&moved)?.publish(&volume, &volume.lock()?)?;
         }
         None => sync(&mut figures, "First sync, semantic layer included", &site)?,
     }

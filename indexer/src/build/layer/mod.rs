@@ -90,7 +90,7 @@ impl LayerBuilder {
 
 impl Work<'_> {
     fn files(&self) -> Result<Vec<PathBuf>, VolumeError> {
-        crate::sweep::entries(self.folder.path())
+        codeindex_volume::entries(self.folder.path())
     }
 
     /// Old vectors stay until new ones have been made of them.
