@@ -19,4 +19,4 @@ spec:
     - name: codeindex-token
       projected:
         sources:
-          - serviceAccountToken: {audience: codeindex, path: token}
+          - serviceAccountToken: {audience: codeindex, expirationSeconds: 600, path: token}

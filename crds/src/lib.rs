@@ -26,7 +26,7 @@ pub use report::{Counts, InboxReport, PassReport, ProgressReport, Report};
 pub use schedule::{Demand, History, Next, Run, RunEnd, next_sync};
 pub use schema::{crd_yaml, drop_nulls};
 pub use secrets::{SecretError, Secrets};
-pub use selection::{LeftOut, RepoFacts, Selection, glob};
+pub use selection::{LeftOut, RepoFacts, Selection, exceptions, glob, is_under};
 pub use spec::*;
 pub use status::{CellStatus, CodeIndexStatus, LastRun};
 pub use topology::{Place, RepoKey, RepoKeys, Topology};

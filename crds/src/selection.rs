@@ -115,8 +115,8 @@ fn require(holds: bool, otherwise: LeftOut) -> Result<(), LeftOut> {
     if holds { Ok(()) } else { Err(otherwise) }
 }
 
-/// Hosts take an owner's name in any case.
-fn is_under(path: &str, owner: &str) -> bool {
+/// Whether `path` is `owner` or lies below it. Hosts take an owner's name in any case.
+pub fn is_under(path: &str, owner: &str) -> bool {
     let owner = owner.trim_matches('/');
     path.split_at_checked(owner.len())
         .is_some_and(|(start, rest)| start.eq_ignore_ascii_case(owner) && (rest.is_empty() || rest.starts_with('/')))
@@ -136,7 +136,19 @@ fn regexes(field: &str, patterns: &[String]) -> Result<Vec<Regex>, Problem> {
 
 /// A glob as the spec means it everywhere: the whole name, case-sensitive, with `*` stopping at `/`.
 pub fn glob(pattern: &str) -> Result<Glob, globset::Error> {
-    GlobBuilder::new(pattern).literal_separator(true).backslash_escape(true).build()
+    builder(pattern).build()
+}
+
+/// What a grant's `except` takes away. It errs on the wide side: as in `files.exclude`, but in any case.
+pub fn exceptions(patterns: &[String]) -> Result<GlobSet, globset::Error> {
+    let wide = patterns.iter().flat_map(|pattern| whole_path_globs(pattern));
+    GlobSet::new(wide.map(|pattern| builder(&pattern).case_insensitive(true).build()).collect::<Result<Vec<_>, _>>()?)
+}
+
+fn builder(pattern: &str) -> GlobBuilder<'_> {
+    let mut builder = GlobBuilder::new(pattern);
+    builder.literal_separator(true).backslash_escape(true);
+    builder
 }
 
 fn glob_set(field: &str, patterns: &[String], expand: impl Fn(&str) -> Vec<String>) -> Result<GlobSet, Problem> {

@@ -18,11 +18,6 @@ impl Budget {
         // Over HTTP a fetch asks for capabilities, refs and the pack; over SSH all three share one connection.
         Self { per_hour, ref_check: 1, fetch: if over_http { 3 } else { 1 } }
     }
-
-    /// The requests that may be made in `period`. `None` is unlimited.
-    pub fn allowance(&self, period: Duration) -> Option<u64> {
-        self.per_hour.map(|per_hour| (f64::from(per_hour) * period.as_secs_f64() / 3600.0).ceil() as u64)
-    }
 }
 
 /// Totals since [`Host::connect`](crate::Host::connect). Requests made by the `git` program are not in them.

@@ -25,5 +25,5 @@ pub use budget::{Budget, Usage};
 pub use error::{Error, ErrorKind, Result};
 pub use host::{Host, Listed};
 pub use permissions::{Mirrored, Permissions, Readable};
-pub use refs::Advertised;
+pub use refs::{Advertised, is_object_id};
 pub use remote::Remote;

@@ -1,5 +1,6 @@
 //! Repository paths. A host chooses them, and they end up in URLs, names and answers.
 
+pub(crate) use codeindex_crds::is_under;
 mod problem;
 
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
@@ -27,13 +28,6 @@ pub(crate) fn encode(path: &str) -> String {
 /// The first segment: the organisation, top-level group, workspace or project.
 pub(crate) fn owner(path: &str) -> &str {
     path.trim_start_matches('/').split('/').next().unwrap_or_default()
-}
-
-/// Whether `path` is `owner` or lies below it. Hosts ignore the case of owners.
-pub(crate) fn is_under(path: &str, owner: &str) -> bool {
-    let owner = owner.trim_matches('/');
-    path.split_at_checked(owner.len())
-        .is_some_and(|(head, rest)| head.eq_ignore_ascii_case(owner) && (rest.is_empty() || rest.starts_with('/')))
 }
 
 #[cfg(test)]

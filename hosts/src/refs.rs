@@ -127,7 +127,8 @@ fn check_dumb(answer: &Answer) -> Result<()> {
     Err(Error::other(format!("the host sent a page instead of refs, perhaps to sign in: {}", answer.describe())))
 }
 
-fn is_object_id(text: &str) -> bool {
+/// An id becomes a file name and a refspec, so a host's word for it is not enough.
+pub fn is_object_id(text: &str) -> bool {
     matches!(text.len(), 40 | 64) && text.bytes().all(|byte| byte.is_ascii_hexdigit())
 }
 

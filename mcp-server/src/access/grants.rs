@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeSet, sync::Arc};
 
-use codeindex_crds::{Access, CodeIndexSpec, Grant, Problem, Who};
+use codeindex_crds::{Access, CodeIndexSpec, Grant, Problem, Who, exceptions};
 use codeindex_volume::{Served, ServedRepo};
 use roaring::{MultiOps, RoaringBitmap};
 
@@ -110,7 +110,7 @@ impl Grants {
         for rule in matched {
             let Some(globs) = rule.globs(Some(caller)) else {
                 notices.push(format!(
-                    "A grant was not applied: it needs a claim that your token leaves out for its size, or more than \
+                    "A grant was not applied: it needs a claim that your token leaves out, or more than \
                      {MAX_EXPANSIONS} combinations of claims."
                 ));
                 continue;
@@ -192,15 +192,18 @@ impl Rule {
             Some(templates.iter().map(|template| template.expand(values)).collect::<Option<Vec<_>>>()?.concat())
         };
         let mut exceptions = self.except.iter().flat_map(|template| &template.claims);
-        if exceptions.any(|claim| caller.is_some_and(|caller| caller.overflows(claim))) {
+        if exceptions.any(|claim| caller.is_some_and(|caller| caller.lacks(claim))) {
             return None;
         }
         Some(Globs { repos: expand(&self.repos)?, except: expand(&self.except)? })
     }
 
     fn select(&self, globs: &Globs, all: &[ServedRepo]) -> RoaringBitmap {
-        let union = |globs: &[String]| globs.iter().map(|glob| matching(glob, all)).union();
-        let named = union(&globs.repos) - union(&globs.except);
+        let mut named = globs.repos.iter().map(|glob| matching(glob, all)).union();
+        if !globs.except.is_empty() {
+            let Ok(except) = exceptions(&globs.except) else { return RoaringBitmap::new() };
+            named = named.iter().filter(|position| !except.is_match(&all[*position as usize].name)).collect();
+        }
         if self.grant.topics.is_empty() {
             return named;
         }
@@ -213,9 +216,18 @@ impl Rule {
         if self.fixed.as_ref().is_some_and(RoaringBitmap::is_empty) {
             return Some(Problem::new(field, format!("the grant of {:?} matches no repository", self.grant.repos)));
         }
-        let idle = self.repos.iter().position(|template| !template.may_match(all))?;
-        let message = format!("{:?} matches no repository", self.grant.repos[idle]);
-        Some(Problem::new(format!("{field}.repos[{idle}]"), message))
+        let idle = |list: &str, position: usize, glob: &str| {
+            Problem::new(format!("{field}.{list}[{position}]"), format!("{glob:?} matches no repository"))
+        };
+        if let Some(position) = self.repos.iter().position(|template| !template.may_match(all)) {
+            return Some(idle("repos", position, &self.grant.repos[position]));
+        }
+        let takes_nothing = |glob: &String| {
+            exceptions(std::slice::from_ref(glob)).is_ok_and(|set| !all.iter().any(|repo| set.is_match(&repo.name)))
+        };
+        let mut except = self.except.iter().zip(&self.grant.except);
+        let position = except.position(|(template, glob)| template.claims.is_empty() && takes_nothing(glob))?;
+        Some(idle("except", position, &self.grant.except[position]))
     }
 }
 
@@ -272,6 +284,20 @@ mod tests {
         assert!(told.starts_with(r#"No grant matches subject "bob" of issuer "sso", with groups ["ops"]"#), "{told}");
         let fields: Vec<_> = grants.unmatched.iter().map(|problem| problem.field.as_str()).collect();
         assert_eq!(fields, ["spec.access.grants[2].repos[1]", "spec.access.grants[3]"]);
+    }
+
+    #[test]
+    fn an_exception_errs_on_the_wide_side() {
+        let excepting =
+            |glob| grants(json!({"grants": [{"to": {"issuer": "sso"}, "repos": ["git/**"], "except": [glob]}]}));
+        for glob in ["git/pay", "git/pay/", "git/PAY/**", "p?y", "git/{claims.blocked}"] {
+            let grants = excepting(glob);
+            assert_eq!(seen(&grants, json!({"blocked": "pay"})).unwrap(), ["git/web/app"], "{glob}");
+            assert_eq!(grants.unmatched, []);
+        }
+        assert_eq!(excepting("git/pya/**").unmatched[0].field, "spec.access.grants[0].except[0]");
+        let by_claim = excepting("git/{claims.blocked}/**");
+        assert_eq!([json!({}), json!({"blocked": []})].map(|claims| seen(&by_claim, claims).unwrap().len()), [0, 3]);
     }
 
     #[test]

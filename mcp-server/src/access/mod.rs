@@ -1,4 +1,4 @@
-//! What a caller may see: its grants, less what the Git hosts deny it. This is the only maker of a [`Scope`].
+//! What a caller may see: its grants, less what the Git hosts deny it. This is the only maker of a caller's [`Scope`].
 
 mod gates;
 mod grants;

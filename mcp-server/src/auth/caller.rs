@@ -71,6 +71,12 @@ impl Caller {
         if unverified { Vec::new() } else { self.stated(claim) }
     }
 
+    /// Whether the token says nothing usable of this claim. An empty list does say that there is no value.
+    pub fn lacks(&self, claim: &str) -> bool {
+        self.values(claim).is_empty()
+            && find(&self.claims, claim).and_then(Value::as_array).is_none_or(|it| !it.is_empty())
+    }
+
     pub fn email_is_verified(&self) -> Option<bool> {
         self.stated("email_verified").first().map(|flag| flag == "true")
     }
