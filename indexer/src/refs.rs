@@ -4,8 +4,10 @@ use std::cmp::Reverse;
 
 use aws_lc_rs::digest::{Context, SHA256};
 use codeindex_crds::Selection;
-use codeindex_hosts::Advertised;
+use codeindex_hosts::{Advertised, is_object_id};
 use codeindex_volume::{Index, IndexedRef};
+
+pub const BRANCHES: &str = "refs/heads/";
 
 /// A selected ref, as the host advertises it.
 #[derive(Clone, Debug, PartialEq)]
@@ -33,9 +35,10 @@ pub fn select(advertised: Advertised, selection: &Selection) -> Vec<Tip> {
     tips
 }
 
-/// An id becomes a file name and a refspec, so a host's word for it is not enough.
-fn is_object_id(text: &str) -> bool {
-    matches!(text.len(), 40 | 64) && text.bytes().all(|byte| byte.is_ascii_hexdigit())
+/// The branch to take for the default where `HEAD` names none that exists, as after a first push to a bare repository.
+pub fn likeliest_default(advertised: &Advertised) -> Option<String> {
+    let branches = advertised.refs.iter().filter_map(|(name, _)| Some((name.strip_prefix(BRANCHES)?, name)));
+    branches.min_by_key(|(short, _)| (!matches!(*short, "main" | "master"), *short)).map(|(_, name)| name.clone())
 }
 
 /// Equal exactly when there is nothing new to fetch.

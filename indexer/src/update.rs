@@ -8,6 +8,7 @@ use std::{
     },
 };
 
+use codeindex_hosts::Advertised;
 use codeindex_hosts::ErrorKind;
 use codeindex_volume::{BuildId, Index, IndexedRef, Omissions, Repair, Repo, Volume};
 use jiff::Timestamp;
@@ -208,16 +209,27 @@ impl Update {
     }
 
     async fn tips(&self, mirror: &Mirror) -> Result<Vec<Tip>, UpdateError> {
-        let Connected { host, selection, .. } = &*self.source;
-        let prefixes = selection.ref_prefixes();
-        let advertised = match host.refs(&self.repo.path, &prefixes).await? {
-            Some(advertised) => advertised,
-            None => {
-                self.git_requests.fetch_add(host.budget().ref_check.into(), Ordering::Relaxed);
-                mirror.ls_remote(&host.remote(&self.repo.path).await?, &prefixes).await?
+        let Connected { spec, selection, .. } = &*self.source;
+        let mut prefixes = selection.ref_prefixes();
+        let mut advertised = self.advertised(mirror, &prefixes).await?;
+        // Gerrit hides a HEAD on purpose, and its rights on one branch say nothing of another.
+        if spec.gerrit.is_none() && advertised.refs.iter().all(|(name, _)| name != "HEAD") {
+            prefixes.push(refs::BRANCHES.to_owned());
+            advertised = self.advertised(mirror, &prefixes).await?;
+            if advertised.refs.iter().all(|(name, _)| name != "HEAD") {
+                advertised.head = refs::likeliest_default(&advertised);
             }
-        };
+        }
         Ok(refs::select(advertised, selection))
+    }
+
+    async fn advertised(&self, mirror: &Mirror, prefixes: &[String]) -> Result<Advertised, UpdateError> {
+        let host = &self.source.host;
+        if let Some(advertised) = host.refs(&self.repo.path, prefixes).await? {
+            return Ok(advertised);
+        }
+        self.git_requests.fetch_add(host.budget().ref_check.into(), Ordering::Relaxed);
+        Ok(mirror.ls_remote(&host.remote(&self.repo.path).await?, prefixes).await?)
     }
 
     async fn fetch(&self, mirror: &Mirror, tips: &[Tip], distrust: bool, moved: bool) -> Result<(), UpdateError> {

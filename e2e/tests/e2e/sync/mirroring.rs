@@ -32,11 +32,12 @@ fn no_commits_or_a_head_that_names_nothing_is_no_failure() -> Result<()> {
     let (mut site, headless) = site_with(&[("a.txt", "needle")])?;
     headless.git(["symbolic-ref", "HEAD", "refs/heads/gone"])?;
     site.repo("empty")?;
-    site.spec["sources"][0]["branches"] = json!(["main"]);
+    headless.git(["branch", "first-by-name", "main"])?;
     site.sync()?;
 
     let up = site.up()?;
     wait_on_ref(&up, "main", &["a.txt"])?;
+    assert_eq!(up.files("needle")?, ["git/app a.txt"]);
     assert!(up.call("list_repos", json!({"query": "git/empty"}))?.contains("(empty)"));
     Ok(())
 }
