@@ -7,9 +7,9 @@ use codeindex_crds::Place;
 use codeindex_mcp_server::{ClusterKeys, Wiring, status::StatusListener};
 use codeindex_operator::{Options, cell::Cluster};
 use codeindex_volume::Volume;
-use tokio::{net::TcpListener, sync::watch};
+use tokio::sync::watch;
 
-use crate::{metrics, programs, signals, status};
+use crate::{local, metrics, programs, signals, status};
 
 #[derive(clap::Args)]
 pub struct OperatorFlags {
@@ -73,18 +73,17 @@ pub async fn operator(flags: OperatorFlags) -> Result<()> {
 pub async fn serve(flags: ServeFlags) -> Result<()> {
     let shutdown = signals::shutdown()?;
     let cluster = Cluster::connect(&flags.namespace).await?;
-    let Some(manifest) = shutdown.run_until_cancelled(cluster.follow(&flags.index, flags.cell, flags.secrets)).await
-    else {
-        return Ok(());
-    };
-    let listener =
-        TcpListener::bind(flags.listen).await.with_context(|| format!("cannot listen on {}", flags.listen))?;
     let config_map = flags.cell.name(&flags.index);
-    let (report, reports) = watch::channel(cluster.earlier_report(&config_map).await);
+    let from_api = async {
+        let manifest = cluster.follow(&flags.index, flags.cell, flags.secrets).await?;
+        anyhow::Ok((manifest, cluster.earlier_report(&config_map).await))
+    };
+    let Some((manifest, earlier)) = shutdown.run_until_cancelled(from_api).await.transpose()? else { return Ok(()) };
+    let listener = local::bind(flags.listen).await?;
+    let (report, reports) = watch::channel(earlier);
     tokio::spawn(cluster.clone().publish(config_map, flags.pod, reports));
-    let (volume, cluster_keys) = (Volume::at(flags.data), Some(token_keys(cluster)));
-    let (manifest, inbox) = (manifest?, volume.inbox_dir());
-    let first = manifest.borrow().clone();
+    let (volume, cluster_keys) = (Volume::at(flags.data), Some(token_keys(cluster.clone())));
+    let (first, inbox) = (manifest.borrow().clone(), volume.inbox_dir());
     let wiring = Wiring {
         manifest,
         volume,
@@ -103,6 +102,9 @@ pub async fn serve(flags: ServeFlags) -> Result<()> {
         served = codeindex_mcp_server::serve(wiring) => Ok(served?),
         // The inbox is a mount of its own, which only a new container gets afresh.
         () = codeindex_mcp_server::replacement(&inbox) => bail!("the volume was emptied; starting again"),
+        () = cluster.cut_off(&flags.index) => {
+            bail!("the API server has been out of reach for an hour, so access may have been revoked; starting again")
+        }
     }
 }
 

@@ -151,7 +151,7 @@ fn completions(shell: clap_complete::Shell) -> String {
     let mut command = clap::Command::new("codeindex").version(env!("CARGO_PKG_VERSION")).subcommands(shown);
     let mut script = Vec::new();
     clap_complete::generate(shell, &mut command, "codeindex", &mut script);
-    String::from_utf8_lossy(&script).into_owned()
+    String::from_utf8_lossy_owned(script)
 }
 
 /// Prints whole lines. A reader that has seen enough, such as `head`, is no error.

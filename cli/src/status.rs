@@ -161,7 +161,7 @@ pub fn url_in(data: &Path) -> std::io::Result<String> {
 }
 
 async fn only_running_server(http: &Client) -> Result<String> {
-    let cache = dirs::cache_dir().map(|cache| cache.join("codeindex"));
+    let cache = crate::local::cache_folder();
     let folders = cache.and_then(|cache| fs::read_dir(cache).ok()).into_iter().flatten().flatten();
     let mut running = Vec::new();
     for (folder, url) in folders.filter_map(|entry| Some((entry.path(), url_in(&entry.path()).ok()?))) {

@@ -17,7 +17,7 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 use tokio::{
     sync::watch,
-    time::{sleep, timeout},
+    time::{Instant, sleep, timeout},
 };
 
 use crate::{Error, children::Kind, observe};
@@ -26,6 +26,10 @@ use crate::{Error, children::Kind, observe};
 const RETRY: Duration = Duration::from_secs(1);
 /// A connection that died silently is noticed when the watch is due for renewal.
 const WATCH_SECONDS: u32 = 30;
+/// A quiet watch cannot be told from one that is cut off, so the index is also asked for this often.
+const HEARTBEAT: Duration = Duration::from_mins(1);
+/// Outlasts an upgrade of the control plane. An issuer's keys are kept for as long.
+const LONGEST_SILENCE: Duration = Duration::from_hours(1);
 /// The least time between two reports, and between two that differ only in their numbers.
 const URGENT_PAUSE: Duration = Duration::from_millis(50);
 const ROUTINE_PAUSE: Duration = Duration::from_secs(1);
@@ -92,6 +96,12 @@ impl Cluster {
         Ok(receiver)
     }
 
+    /// Returns once the CodeIndex has been unreadable for so long that its grants must not be honoured any more.
+    pub async fn cut_off(&self, name: &str) {
+        let api = observe::indexes(&self.client, &self.namespace);
+        long_silence(async || api.get_metadata_opt(name).await.is_ok()).await;
+    }
+
     /// What is left of the reports of earlier pods. Waits for the API server if it has to.
     pub async fn earlier_report(&self, config_map: &str) -> Report {
         let stored = versions(Kind::ConfigMap.api(&self.client, &self.namespace), config_map).boxed().next().await;
@@ -148,6 +158,16 @@ impl Cluster {
         let mut request = http::Request::new(Vec::new());
         *request.uri_mut() = http::Uri::from_static(path);
         self.client.request(request).await.map_err(Error::during(format!("read {path}")))
+    }
+}
+
+async fn long_silence(answers: impl AsyncFn() -> bool) {
+    let mut heard_at = Instant::now();
+    while heard_at.elapsed() < LONGEST_SILENCE {
+        sleep(HEARTBEAT).await;
+        if timeout(HEARTBEAT, answers()).await == Ok(true) {
+            heard_at = Instant::now();
+        }
     }
 }
 
@@ -224,6 +244,19 @@ mod tests {
             Some(0)
         );
         assert_eq!(successor(&served, None).unwrap().spec.access.grants, []);
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn only_an_hour_without_any_answer_cuts_a_server_off() {
+        let began = Instant::now();
+        let minutes = || began.elapsed().as_secs() / 60;
+        long_silence(async || match minutes() {
+            ..50 => false,
+            50..=55 => true,
+            _ => std::future::pending().await,
+        })
+        .await;
+        assert!((115..=117).contains(&minutes()), "{}", minutes());
     }
 
     #[test]

@@ -34,7 +34,7 @@ pub enum Lock {
 
 impl Home {
     fn parent() -> Result<PathBuf> {
-        Ok(dirs::cache_dir().context("there is no cache folder; set HOME")?.join("codeindex"))
+        crate::local::cache_folder().context("there is no cache folder; set HOME")
     }
 
     pub fn of(choice: &Choice) -> Result<Self> {

@@ -56,5 +56,10 @@ pub async fn bind(address: SocketAddr) -> Result<TcpListener> {
 }
 
 pub fn default_data(manifest: &Manifest) -> Option<PathBuf> {
-    Some(dirs::cache_dir()?.join("codeindex").join(manifest.index.metadata.name.as_ref()?))
+    Some(cache_folder()?.join(manifest.index.metadata.name.as_ref()?))
+}
+
+/// Holds every volume that was given no `--data`.
+pub fn cache_folder() -> Option<PathBuf> {
+    Some(dirs::cache_dir()?.join("codeindex"))
 }

@@ -75,7 +75,7 @@ impl Zoekt {
         if let Some(stderr) = child.stderr.take() {
             let mut lines = BufReader::new(stderr).split(b'\n');
             while let Some(line) = lines.next_segment().await? {
-                last = String::from_utf8_lossy(&line).into_owned();
+                last = String::from_utf8_lossy_owned(line);
                 tracing::debug!(target: "zoekt", "{last}");
             }
         }
