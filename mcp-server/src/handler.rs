@@ -71,7 +71,8 @@ impl ServerHandler for Handler {
         let (tool, arguments) = (clipped(&request.name), request.arguments.unwrap_or_default());
 
         let ended = context.ct.run_until_cancelled(self.call(caller, Some(token), tool, &arguments, &context.ct)).await;
-        let (outcome, answer) = ended.filter(|_| !context.ct.is_cancelled()).unwrap_or(("cancelled", None));
+        let (outcome, answer) =
+            ended.filter(|_| !context.ct.is_cancelled()).unwrap_or_else(|| ("cancelled", Some(Answer::cancelled())));
         self.0.metrics.count_call(tool, outcome, began.elapsed());
         tracing::info!(
             target: "audit",

@@ -80,6 +80,9 @@ impl<B: Backend> ServerHandler for Front<B> {
         };
         let arguments = request.arguments.unwrap_or_default();
         let call = async { tokio::join!(self.0.call(&request.name, &arguments, reporter), notify).0 };
-        handler::respond(&request.name, context.ct.run_until_cancelled(call).await.flatten())
+        handler::respond(
+            &request.name,
+            context.ct.run_until_cancelled(call).await.unwrap_or_else(|| Some(Answer::cancelled())),
+        )
     }
 }

@@ -102,6 +102,14 @@ impl Checkout {
         })
     }
 
+    /// Whether Git keeps tracked files off the disk. A user may also set that flag by hand, on a file that is there.
+    pub fn is_sparse(&self, path: &Path) -> bool {
+        self.index.iter().any(|(index, _)| {
+            let mut skipped = index.entries().iter().filter(|entry| entry.flags.contains(Flags::SKIP_WORKTREE));
+            skipped.any(|entry| path.join(entry.path(index).to_path_lossy()).symlink_metadata().is_err())
+        })
+    }
+
     /// The commit of a submodule at this path.
     pub fn submodule(&self, path: &[u8]) -> Option<ObjectId> {
         let entry = self.index.as_ref()?.0.entry_by_path(path.as_bstr())?;

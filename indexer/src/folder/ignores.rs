@@ -4,7 +4,7 @@ use std::{
     fs,
     os::unix::ffi::OsStrExt,
     path::{Path, PathBuf},
-    sync::Arc,
+    sync::{Arc, LazyLock},
 };
 
 use codeindex_crds::FolderRoot;
@@ -104,16 +104,17 @@ impl Ignores {
             begin_at(place, &mut ignores);
             ignores.git.push(place, &checkout.exclude, Verdict::IgnoredUnlessTracked);
         }
-        // Keys and tokens live there.
-        if std::env::home_dir().and_then(|home| home.canonicalize().ok()).is_some_and(|home| home == place) {
-            ignores.git.push(place, b"/.*\n/Library/", Verdict::IgnoredUnlessTracked);
-        }
         ignores
     }
 
     /// Adds the folder's own files. As in Git, one that is a link or cannot be read counts for nothing.
     pub fn within(&self, folder: &Folder, place: &Path, is_top_of_repository: bool) -> Self {
+        static HOME: LazyLock<Option<PathBuf>> = LazyLock::new(|| std::env::home_dir()?.canonicalize().ok());
         let mut inner = self.clone();
+        // Keys and tokens live there.
+        if HOME.as_deref() == Some(place) {
+            inner.git.push(place, b"/.*\n/Library/", Verdict::IgnoredUnlessTracked);
+        }
         if let Ok(bytes) = folder.read(GIT_IGNORE, MAX_BYTES) {
             inner.git.push(place, &bytes, Verdict::IgnoredUnlessTracked);
         }

@@ -8,6 +8,9 @@ use jiff::Timestamp;
 
 use crate::access::Gates;
 
+/// For the pass itself, which begins with the listing.
+const PASS_ALLOWANCE: std::time::Duration = std::time::Duration::from_mins(45);
+
 /// Why a repository on the volume is shown to nobody.
 #[derive(Clone, Debug, PartialEq, thiserror::Error)]
 pub enum Withheld {
@@ -93,6 +96,11 @@ impl Admission {
     /// When what the host confirmed at this time becomes stale.
     pub fn expiry(&self, confirmed_at: Timestamp) -> Option<Timestamp> {
         confirmed_at.checked_add(self.max_stale.duration()).ok()
+    }
+
+    /// When a source that was listed at this time has plainly missed its passes.
+    pub fn overdue_at(&self, listed_at: Timestamp) -> Option<Timestamp> {
+        listed_at.checked_add(self.interval * 2 + PASS_ALLOWANCE).ok()
     }
 
     /// Each source's name, and its filters or what is wrong with it.

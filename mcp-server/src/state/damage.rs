@@ -9,9 +9,10 @@ use std::{
 use codeindex_volume::{BuildId, Catalog, Condition, Index, Repair, Volume};
 
 use super::{
-    inputs::{CatalogFile, Disturbed, ZoektView},
+    inputs::{CatalogFile, Disturbed},
     readiness::Readiness,
     snapshot::Loaded,
+    zoekt::ZoektView,
 };
 
 const FIRST_RETRY: Duration = Duration::from_secs(10);

@@ -7,9 +7,11 @@ mod advice;
 mod damage;
 mod inputs;
 mod readiness;
+mod report;
 mod rollback;
 mod semantic;
 mod snapshot;
+mod zoekt;
 
 use std::{
     sync::Arc,
@@ -17,11 +19,11 @@ use std::{
 };
 
 pub use admission::{Admission, Withheld, key_of};
-use codeindex_crds::{InboxReport, Manifest, PassReport, Problem, ProgressReport, Report};
+use codeindex_crds::{Manifest, Problem, ProgressReport, Report};
 use codeindex_search::Searcher;
 use codeindex_volume::{Catalog, Disk, Progress, Volume};
 use damage::Damage;
-use inputs::{CatalogFile, Disturbed, ZoektView};
+use inputs::{CatalogFile, Disturbed};
 pub use inputs::{VolumeWatch, replacement};
 use jiff::Timestamp;
 use readiness::Readiness;
@@ -31,6 +33,7 @@ use tokio::{
     sync::watch,
     task::{JoinError, spawn_blocking},
 };
+use zoekt::ZoektView;
 
 use crate::{
     access::{Gates, Policy},
@@ -163,7 +166,7 @@ impl Follower {
         let (zoekt_sender, mut zoekt) = watch::channel(ZoektView::default());
         let (awaited, awaited_builds) = watch::channel(None);
         // In a task of its own, since a Zoekt that hangs must not hold back a revocation.
-        let poller = tokio::spawn(inputs::poll_zoekt(searcher, zoekt_sender, awaited_builds));
+        let poller = tokio::spawn(zoekt::poll_zoekt(searcher, zoekt_sender, awaited_builds));
         let _poller = tokio_util::task::AbortOnDropHandle::new(poller);
         loop {
             let (manifest, view) = (manifests.borrow_and_update().clone(), zoekt.borrow_and_update().clone());
@@ -245,66 +248,6 @@ impl Follower {
         }
         changed
     }
-
-    fn make_report(&self) -> Report {
-        let (index, snapshot) = (&self.state.manifest.index, &self.snapshot);
-        let catalog = Some(&self.catalog.catalog).filter(|catalog| self.admission.owns(catalog));
-        let published_pass = catalog.and_then(|catalog| catalog.pass.as_ref()).map(|pass| PassReport {
-            fingerprint: pass.fingerprint.clone(),
-            held: pass.held.clone(),
-            finished_at: pass.finished_at,
-            lag_seconds: pass.lag_seconds,
-        });
-        // Whoever waits for a pass expects to find what it indexed.
-        let pass = if self.readiness.settled { published_pass } else { self.state.report.pass.clone() };
-
-        let waiting = self.volume.inbox().count();
-        let of_volume = self.catalog.error.clone().into_iter().chain(waiting.as_ref().err().map(ToString::to_string));
-        let of_secrets = self.tokens.problems.iter().chain(self.gates.broken.values()).chain(&self.hook_problems);
-        let problems = of_volume.map(|error| Problem::new("spec.storage", error)).chain(of_secrets.cloned());
-
-        let failed_sources =
-            index.spec.sources.iter().filter_map(|source| {
-                Some(Problem::new(&source.name, catalog?.sources.get(&source.name)?.error.as_ref()?))
-            });
-        let failures = failed_sources.chain(self.readiness.overdue.iter().chain(&snapshot.failures).cloned());
-
-        let topology = self.state.manifest.cell.topology.clone();
-        let holdings = (!topology.is_settled()).then(|| snapshot.holdings());
-        let mut report = Report {
-            generation: index.metadata.generation.unwrap_or_default(),
-            searchable: self.readiness.searchable,
-            pass,
-            progress: Progress::load(&self.volume).map(|Progress { done, total }| ProgressReport { done, total }),
-            topology,
-            repositories: snapshot.counts,
-            holdings: holdings.filter(|keys| keys.0.len() <= Report::MAX_HOLDINGS),
-            unmatched: Vec::new(),
-            semantic: Some(semantic::describe(&index.spec.semantic, &snapshot.served)),
-            last_indexed_at: snapshot.last_indexed_at,
-            problems: problems.take(Report::MAX_LISTED).collect(),
-            warnings: self.state.authenticator.warnings(&index.spec.access),
-            failures: failures.take(Report::MAX_LISTED).collect(),
-            inbox: InboxReport { waiting: waiting.unwrap_or_default() as u32 },
-            storage_low: self.volume.disk().filter(|disk| disk.is_low()).map(storage_low),
-            listed_at: self.memory.listed_at.clone(),
-        };
-        report.warnings.extend(self.gates.warnings(&snapshot.served));
-        // Until a pass has listed what the spec selects, a grant has had nothing to match.
-        if report.covers(&index.spec) {
-            let unmatched = self.state.policy.grants.unmatched.iter().chain(&self.unmatched_owners);
-            report.unmatched = unmatched.take(Report::MAX_UNMATCHED).cloned().collect();
-            report.warnings.extend(self.advice.iter().cloned());
-        }
-        report.warnings.truncate(Report::MAX_LISTED);
-        report
-    }
-}
-
-/// It names no figure that changes, or every write to the volume would change the report.
-fn storage_low(disk: Disk) -> String {
-    let (mark, capacity) = (disk.low_mark().div_ceil(1 << 20), disk.capacity_bytes >> 20);
-    format!("less than {mark} of the volume's {capacity} MiB are free, so fetches and builds may be refused")
 }
 
 fn hook_problems(manifest: &Manifest) -> Vec<Problem> {

@@ -10,8 +10,8 @@ use codeindex_volume::BuildId;
 use itertools::Itertools;
 
 use super::{
-    inputs::{Awaited, ZoektView},
     snapshot::Snapshot,
+    zoekt::{Awaited, ZoektView},
 };
 
 /// A build that Zoekt has not loaded by then probably never will be.

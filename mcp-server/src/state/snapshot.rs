@@ -28,7 +28,7 @@ pub struct Snapshot {
     pub last_indexed_at: Option<Timestamp>,
     /// Repositories whose last sync failed.
     pub failures: Vec<Problem>,
-    /// When the next of its repositories or listings outlives `maxStale`.
+    /// When the next of its repositories or listings outlives `maxStale`, or a listing becomes overdue.
     pub expires_at: Option<Timestamp>,
     /// The catalog entries whose indexes are served, before the spec narrowed their refs.
     loaded_versions: HashMap<RepoNumber, Arc<Repo>>,
@@ -96,11 +96,12 @@ impl Snapshot {
         counts.failing = failing.filter(|repo| admission.counts(repo)).count() as u32;
         counts.hidden = counted as u32 - counts.searchable - counts.empty - counts.pending;
         let listings = catalog.sources.values().filter_map(|source| source.listed_at);
-        let confirmations = repos.iter().filter_map(|served| served.repo.confirmed_at).chain(listings);
+        let confirmations = repos.iter().filter_map(|served| served.repo.confirmed_at).chain(listings.clone());
+        let expiries = confirmations.filter_map(|at| admission.expiry(at));
         Self {
             notices: source_notices(catalog, admission, now),
             last_indexed_at: repos.iter().filter_map(|served| Some(served.repo.index.as_ref()?.indexed_at)).max(),
-            expires_at: confirmations.filter_map(|at| admission.expiry(at)).filter(|expiry| *expiry > now).min(),
+            expires_at: expiries.chain(listings.filter_map(|at| admission.overdue_at(at))).filter(|at| *at > now).min(),
             served: Arc::new(Served::new(volume.clone(), repos, admission.hidden_files.clone())),
             counts,
             awaited,
@@ -162,6 +163,9 @@ fn caveat(published: &Arc<Repo>, version: Option<&Arc<Repo>>) -> Option<&'static
         (Some(_), Some(_)) => Some("its last sync failed, so it may be out of date."),
         (None, Some(_)) => Some("its sync failed, so it cannot be searched."),
         _ if published.omissions.is_unmounted => Some("its disk is not mounted; this is how it last was."),
+        _ if published.omissions.is_sparse => {
+            Some("it is a sparse checkout; the other files are not searched, and look deleted in its newest commit.")
+        }
         _ if published.omissions.unreadable > 0 => Some("some of its files cannot be read; list_repos says which."),
         _ => None,
     }
@@ -174,6 +178,7 @@ fn source_notices(catalog: &Catalog, admission: &Admission, now: Timestamp) -> B
         let state = catalog.sources.get(name).filter(|_| admission.owns(catalog));
         let (listed, failing) = state.map_or((false, false), |it| (it.listed_at.is_some(), it.error.is_some()));
         let expiry = state.and_then(|state| admission.expiry(state.listed_at?));
+        let is_overdue = state.and_then(|state| admission.overdue_at(state.listed_at?)).is_some_and(|at| at <= now);
         let trouble = match (listed, failing) {
             _ if selection.is_err() => "is left out until its operator mends its configuration",
             _ if listed && catalog.is_rechecking(name) => {
@@ -186,6 +191,7 @@ fn source_notices(catalog: &Catalog, admission: &Admission, now: Timestamp) -> B
             (false, true) => "cannot be listed, so its repositories are missing",
             (false, false) => "is waiting for its first sync, so its repositories are missing",
             (true, false) if admission.suspended => "is not being synced, as its operator has suspended that",
+            (true, false) if is_overdue => "is overdue for a sync, so it may be out of date",
             (true, false) => return None,
         };
         Some((name.to_owned(), format!("Source {name} {trouble}.")))

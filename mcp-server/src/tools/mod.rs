@@ -89,6 +89,10 @@ impl Answer {
         Self { text, is_error: true, repos: Vec::new() }
     }
 
+    pub(crate) fn cancelled() -> Self {
+        Self::error(codeindex_search::Error::Cancelled.to_string())
+    }
+
     /// Whether another replica might do better.
     pub(crate) fn blames_the_server(&self) -> bool {
         self.is_error && self.text.starts_with(&codeindex_search::Error::Unavailable.to_string())

@@ -92,7 +92,15 @@ impl<'a> Selection<'a> {
     fn unindexed_text_files(&self) -> u32 {
         let counted = self.targets.iter().filter(|target| !target.index.stats.skipped.is_empty());
         let skipped = counted.filter(|target| self.is_built_to_spec(target)).flat_map(|t| &t.index.stats.skipped);
-        skipped.filter(|(skip, _)| !matches!(skip, Skip::Binary | Skip::TooSmall)).map(|(_, count)| count).sum()
+        let of_text = skipped.filter(|(skip, _)| !matches!(skip, Skip::Binary | Skip::TooSmall));
+        let uncommitted = self.targets.iter().map(|target| target.repo.repo().omissions.too_large);
+        of_text.map(|(_, count)| *count).chain(uncommitted).sum()
+    }
+
+    /// The same for files on which ctags failed.
+    pub fn symbol_failures(&self) -> u32 {
+        let counted = self.targets.iter().filter(|target| target.index.stats.symbol_failures > 0);
+        counted.filter(|target| self.is_built_to_spec(target)).map(|target| target.index.stats.symbol_failures).sum()
     }
 
     async fn keep_changed(&mut self, searcher: &Searcher, since: &str, every_ref: bool) -> Result<(), Error> {

@@ -64,6 +64,8 @@ impl Searcher {
         if candidates.is_empty() && !found.gaps.any() {
             notices = self.why_undefined(&selection, name.own).await?;
         }
+        let failures = selection.symbol_failures();
+        notices.extend((failures > 0).then(|| format!("Files whose symbols could not be read: {failures}.")));
         notices.extend(keep_qualified(&mut candidates, name, &found.hits));
         notices.extend(keep_kind(&mut candidates, kind));
         let Hits { hits, gaps } = found;

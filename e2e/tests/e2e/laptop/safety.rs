@@ -129,6 +129,17 @@ fn what_cannot_be_read_is_named_and_the_rest_works() -> Result<()> {
 }
 
 #[test]
+fn the_dot_files_of_home_are_left_out_from_above_it_too() -> Result<()> {
+    let laptop = Laptop::new()?;
+    laptop.write("homes/ann/.ssh/id", "needle")?;
+    laptop.write("homes/ann/notes.txt", "needle")?;
+    let mut search = laptop.command(&["search", "-C", "homes", "needle"]);
+    let found = codeindex_e2e::programs::output(search.env("HOME", laptop.home.join("homes/ann")))?;
+    assert_eq!(codeindex_e2e::local::files_in(&found), ["local/homes ann/notes.txt"]);
+    Ok(())
+}
+
+#[test]
 fn other_users_have_no_way_in() -> Result<()> {
     let laptop = Laptop::new()?;
     laptop.write("notes/a.txt", "needle")?;

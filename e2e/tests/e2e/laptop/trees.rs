@@ -158,6 +158,17 @@ fn every_kind_of_checkout_has_its_history() -> Result<()> {
 }
 
 #[test]
+fn a_sparse_checkout_is_said_to_be_one() -> Result<()> {
+    let laptop = Laptop::new()?;
+    let repo = laptop.repo("app")?;
+    repo.commit(&[("kept/a.txt", "needle"), ("away/b.txt", "needle")])?;
+    repo.git(["sparse-checkout", "set", "kept"])?;
+    let answer = laptop.agent(&["app"])?.call("git_diff", json!({"repo": "app"}))?;
+    assert!(answer.contains("it is a sparse checkout"), "{answer}");
+    Ok(())
+}
+
+#[test]
 fn a_switch_of_ten_thousand_files_costs_one_update() -> Result<()> {
     let laptop = Laptop::new()?;
     let repo = laptop.repo("big")?;

@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 use super::*;
 use crate::{
     access::Gates,
-    state::{inputs::ZoektView, readiness::Readiness},
+    state::{readiness::Readiness, zoekt::ZoektView},
     testing::{manifest, repo},
 };
 
@@ -130,7 +130,9 @@ fn only_selected_refs_are_served() {
 fn unconfirmed_unlisted_and_adopted_repositories_are_hidden() {
     let hidden = Some(Hidden { since: Timestamp::now(), because: HiddenBecause::Unlisted });
     let mut catalog = catalog([repo(1, "git/a"), Repo { hidden, ..repo(2, "git/b") }]);
-    let after = |catalog: &Catalog, seconds| snapshot_at(json!({"maxStale": "1h"}), catalog, &[], None, seconds);
+    let after = |catalog: &Catalog, seconds| {
+        snapshot_at(json!({"maxStale": "1h", "interval": "30m"}), catalog, &[], None, seconds)
+    };
 
     let fresh = after(&catalog, 3000);
     assert_eq!((names(&fresh), fresh.notices.len()), (vec!["git/a"], 0));
@@ -141,6 +143,15 @@ fn unconfirmed_unlisted_and_adopted_repositories_are_hidden() {
 
     catalog.owner = Some("the uid of a deleted CodeIndex".into());
     assert!(names(&after(&catalog, 0)).is_empty());
+}
+
+#[test]
+fn syncs_that_have_stopped_are_said_when_they_are_overdue() {
+    let catalog = catalog([repo(1, "git/a")]);
+    let after = |minutes: u64| snapshot_at(json!({"interval": "5m"}), &catalog, &[], None, minutes * 60);
+    let overdue_at = catalog.sources["git"].listed_at.unwrap() + Duration::from_mins(55);
+    assert_eq!((after(54).notices.len(), after(54).expires_at), (0, Some(overdue_at)));
+    assert!(after(55).notices["git"].contains("overdue"));
 }
 
 #[test]
