@@ -71,5 +71,5 @@ fn decode_bytes(regex: &str) -> String {
         rest = after;
     }
     decoded.extend(rest.bytes());
-    String::from_utf8_lossy(&decoded).into_owned()
+    String::from_utf8_lossy_owned(decoded)
 }

@@ -56,12 +56,16 @@ pub(super) fn readings(text: &str, literal: bool) -> Result<Readings, Error> {
         }
         Ok(expr) => (vec![as_asked(expr)], None),
     };
-    in_order.extend(from_other_dialect(text));
+    // As words they would find the files that have a licence's `OR` besides both sides, which looks like an answer.
+    match has_capital_operator(text) && in_order[0].notice.is_none() {
+        true => drop(in_order.splice(..0, from_other_dialect(text, "Outside quotes, OR, AND and NOT are operators"))),
+        false => in_order.extend(from_other_dialect(text, "Nothing matched as typed")),
+    }
     Ok(Readings { in_order, error })
 }
 
 /// Agents bring the syntax of other search engines: `a OR b`, `/regex/`, `path:src`, `file:*.go`.
-fn from_other_dialect(text: &str) -> Option<Reading> {
+fn from_other_dialect(text: &str, why: &str) -> Option<Reading> {
     const PREFIXES: [(&str, &str); 4] =
         [("path:", "file:"), ("filename:", "file:"), ("language:", "lang:"), ("symbol:", "sym:")];
     let respell = |word: &str| {
@@ -81,8 +85,13 @@ fn from_other_dialect(text: &str) -> Option<Reading> {
     };
     let respelled: String = text.split(' ').map(respell).collect();
     let respelled = Some(respelled.trim()).filter(|respelled| *respelled != text.trim())?;
-    let notice = Some(format!("Nothing matched as typed, so it was read as `{respelled}`."));
+    let notice = Some(format!("{why}, so it was read as `{respelled}`."));
     Some(Reading { expr: query::parse(respelled).ok()?, notice })
+}
+
+fn has_capital_operator(text: &str) -> bool {
+    let is_operator = |(_, word, _): (&str, &str, &str)| matches!(word, "OR" | "AND" | "NOT");
+    !text.contains('"') && text.split_whitespace().tuple_windows().any(is_operator)
 }
 
 /// Whether the query says which refs to search.
@@ -169,14 +178,20 @@ mod tests {
 
     #[test]
     fn falls_back_on_other_engines_syntax() {
-        for (typed, meant) in [
-            ("a OR b AND NOT c", "a or b -c"),
-            ("/a.*b/ -path:test language:go", "a.*b -file:test lang:go"),
-            ("file:*.toml x", r"file:\.toml$ x"),
-        ] {
+        for (typed, meant) in
+            [("/a.*b/ -path:test language:go", "a.*b -file:test lang:go"), ("file:*.toml x", r"file:\.toml$ x")]
+        {
             assert_eq!(readings(typed, false).unwrap().in_order.pop().unwrap().expr, query::parse(meant).unwrap());
         }
-        assert!(from_other_dialect("/usr/bin/  \"a b\"").is_none());
+        assert!(from_other_dialect("/usr/bin/  \"a b\"", "").is_none());
+    }
+
+    #[test]
+    fn a_capital_operator_is_one_unless_quoted() {
+        let first = |typed| readings(typed, false).unwrap().in_order.remove(0);
+        let operators = first("a OR b AND NOT c");
+        assert_eq!((operators.expr, operators.notice.is_some()), (query::parse("a or b -c").unwrap(), true));
+        assert_eq!([first("\"id NOT NULL\"").notice, first("NOT NULL").notice], [None, None]);
     }
 
     #[test]

@@ -70,11 +70,6 @@ impl Statistics {
         Self { totals: part.totals, terms: found.postings.iter().map(having).collect(), moments }
     }
 
-    /// How many chunks were compared with the query's vector.
-    pub fn compared_chunks(&self) -> u64 {
-        self.moments[0] as u64
-    }
-
     pub(super) fn having(&self, term: usize) -> Totals {
         self.terms.get(term).copied().unwrap_or_default()
     }
