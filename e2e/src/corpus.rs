@@ -18,6 +18,7 @@ use crate::{
 };
 
 const LINUX: &str = "linux-source-6.1";
+const JDK: &str = "openjdk-17-source";
 
 /// Repositories in one folder.
 #[derive(Clone, Debug)]
@@ -82,12 +83,21 @@ pub fn go() -> Result<Corpus> {
 
 /// Debian's Linux 6.1. Needs apt, with its package lists.
 pub fn linux() -> Result<Corpus> {
+    from_debian(LINUX, &format!("tar -xf usr/src/{LINUX}.tar.xz"))
+}
+
+/// Debian's JDK 17 class library. It is for judging, so tune on the others.
+pub fn jdk() -> Result<Corpus> {
+    from_debian(JDK, &format!("unzip -q usr/lib/jvm/openjdk-17/lib/src.zip -d {JDK}"))
+}
+
+/// `unpack` turns the package's files into a folder of the package's name.
+fn from_debian(package: &str, unpack: &str) -> Result<Corpus> {
     let mut corpus = Corpus::new()?;
-    corpus.add(LINUX.into(), |scratch| {
-        let unpack =
-            format!("apt-get download {LINUX} && dpkg-deb --extract {LINUX}_*.deb . && tar -xf usr/src/{LINUX}.tar.xz");
-        output(Command::new("sh").args(["-c", &unpack]).current_dir(scratch))?;
-        Ok(scratch.join(LINUX))
+    corpus.add(package.into(), |scratch| {
+        let script = format!("apt-get download {package} && dpkg-deb --extract {package}_*.deb . && {unpack}");
+        output(Command::new("sh").args(["-c", &script]).current_dir(scratch))?;
+        Ok(scratch.join(package))
     })?;
     Ok(corpus)
 }

@@ -14,7 +14,7 @@ use serde_json::{Value, json};
 use tempfile::{NamedTempFile, TempDir};
 
 use crate::{
-    local::{Answer, files_in},
+    local::{Answer, Up, files_in},
     programs::{codeindex, eventually},
     repo::Repo,
 };
@@ -63,6 +63,13 @@ impl Laptop {
     /// Starts `codeindex stdio`.
     pub fn agent(&self, arguments: &[&str]) -> Result<Agent> {
         Agent::start(self.command(&[&["stdio"], arguments].concat()))
+    }
+
+    /// Starts `codeindex up` on the one folder that this user serves, and gives its token.
+    pub fn up(&self, folder: &str) -> Result<(Up, String)> {
+        let up = Up::spawn(self.command(&["up", folder, "--listen", "127.0.0.1:0"]), self.home.join("up.log"))?;
+        let token = fs::read_to_string(self.volumes().first().context("no index")?.root().join("token"))?;
+        Ok((up, token.trim().to_owned()))
     }
 
     /// One for each choice of folders that has been served.

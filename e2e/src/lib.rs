@@ -6,6 +6,7 @@ pub mod cells;
 pub mod cluster;
 pub mod corpus;
 pub mod costly;
+pub mod docs;
 pub mod drill;
 pub mod gitea;
 pub mod history;

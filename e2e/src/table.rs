@@ -1,6 +1,11 @@
 //! How figures are summed up and shown.
 
-use std::{fmt::Display, time::Duration};
+use std::{
+    fmt::Display,
+    time::{Duration, Instant},
+};
+
+use anyhow::Result;
 
 pub struct Table(());
 
@@ -25,6 +30,11 @@ impl Table {
         let ratio = peer.as_secs_f64() / ours.as_secs_f64();
         self.row(what, format!("{} ({ratio:.1}×)", time(ours)), time(peer), &format!("{factor}×"), ratio >= factor);
     }
+}
+
+pub fn timed<T>(work: impl FnOnce() -> Result<T>) -> Result<(Duration, T)> {
+    let start = Instant::now();
+    work().map(|done| (start.elapsed(), done))
 }
 
 pub fn time(duration: Duration) -> String {

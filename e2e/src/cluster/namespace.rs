@@ -1,6 +1,6 @@
 use std::{
     io::{BufRead, BufReader},
-    process::{Child, Command, Stdio},
+    process::{Child, Command, Output, Stdio},
 };
 
 use anyhow::{Context, Result, ensure};
@@ -29,6 +29,12 @@ impl Namespace {
     /// Runs `kubectl` here, with arguments that have no spaces.
     pub fn kubectl(&self, arguments: &str) -> Result<String> {
         self.cluster.kubectl_in(&self.name, arguments)
+    }
+
+    /// Has a shell run a line that starts with `kubectl`, here. After `seconds` it is stopped, and exits with 124.
+    pub fn shell(&self, line: &str, seconds: u32) -> Result<Output> {
+        let line = line.replacen("kubectl", &format!("timeout {seconds} kubectl --namespace {}", self.name), 1);
+        Ok(Command::new("bash").args(["-c", &line]).env("KUBECONFIG", &self.cluster.kubeconfig).output()?)
     }
 
     /// Such as `get("codeindex/acme")`.

@@ -6,6 +6,7 @@ mod access;
 mod cells;
 mod chart;
 mod cluster;
+mod docs;
 mod drills;
 mod files;
 mod history;

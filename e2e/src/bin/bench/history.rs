@@ -3,7 +3,7 @@
 //! Ours is a call over HTTP with a token. git's is a process, in a packed repository that has a commit-graph with
 //! changed-path filters, as the mirror has. `HISTORY_OF` names a repository to use in place of the generated one.
 
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use anyhow::Result;
 use codeindex_e2e::{
@@ -11,7 +11,7 @@ use codeindex_e2e::{
     history::{AUTHORS, generate},
     local::{Site, Up},
     repo::Repo,
-    table::{Table, quantile},
+    table::{Table, quantile, timed},
 };
 use rand::{SeedableRng, rngs::StdRng, seq::IndexedRandom};
 use serde_json::{Value, json};
@@ -22,12 +22,6 @@ const SAMPLES: usize = 40;
 pub fn run(table: &mut Table) -> Result<()> {
     history(table)?;
     files(table)
-}
-
-fn timed<T>(work: impl FnOnce() -> Result<T>) -> Result<Duration> {
-    let started = Instant::now();
-    work()?;
-    Ok(started.elapsed())
 }
 
 /// Each repository is read once, so that no call finds its mirror open.
@@ -47,7 +41,8 @@ fn files(table: &mut Table) -> Result<()> {
     site.sync()?;
     let up = site.up()?;
     let median = |tool: &str, path: fn(&str) -> &str| -> Result<Duration> {
-        let call = |(repo, file): &(String, String)| timed(|| up.call(tool, json!({"repo": repo, "path": path(file)})));
+        let call =
+            |(repo, file): &(String, String)| Ok(timed(|| up.call(tool, json!({"repo": repo, "path": path(file)})))?.0);
         Ok(quantile(&targets.iter().map(call).collect::<Result<Vec<_>>>()?, 0.5))
     };
     let limit = Duration::from_millis(5);
@@ -115,8 +110,8 @@ fn history(table: &mut Table) -> Result<()> {
     ] {
         let (mut ours, mut theirs) = (Vec::new(), Vec::new());
         for sample in samples {
-            ours.push(timed(|| call(&up, tool, &arguments, sample))?);
-            theirs.push(timed(|| repo.git(git.split(' ').map(|word| word.replace('$', sample))))?);
+            ours.push(timed(|| call(&up, tool, &arguments, sample))?.0);
+            theirs.push(timed(|| repo.git(git.split(' ').map(|word| word.replace('$', sample))))?.0);
         }
         table.faster(&format!("{what}, median"), quantile(&ours, 0.5), quantile(&theirs, 0.5), 1.0);
     }

@@ -5,7 +5,7 @@ use std::{
     path::Path,
     process::{Command, Stdio},
     thread,
-    time::{Duration, Instant},
+    time::Duration,
 };
 
 use anyhow::{Result, ensure};
@@ -15,7 +15,7 @@ use codeindex_e2e::{
     process::Process,
     programs::{eventually, output, tool},
     repo::Repo,
-    table::{Table, quantile},
+    table::{Table, quantile, timed},
     zoekt::stock_indexer,
 };
 use serde_json::json;
@@ -37,11 +37,6 @@ const PATTERNS: [&str; 8] = [
 pub fn run(table: &mut Table) -> Result<()> {
     go(table)?;
     crates(table)
-}
-
-fn timed<T>(work: impl FnOnce() -> Result<T>) -> Result<(Duration, T)> {
-    let start = Instant::now();
-    work().map(|done| (start.elapsed(), done))
 }
 
 fn median(rounds: usize, round: impl FnMut(usize) -> Result<Duration>) -> Result<Duration> {

@@ -9,8 +9,8 @@ mod load;
 mod scale;
 mod search;
 mod semantic;
-
 mod sync;
+mod tools;
 
 use std::process::ExitCode;
 
@@ -31,6 +31,7 @@ const SUITES: &[(&str, Suite)] = &[
     ("scale", scale::run),
     ("load", load::run),
     ("laptop", laptop::run),
+    ("tools", tools::run),
     ("cluster", cluster::run),
 ];
 

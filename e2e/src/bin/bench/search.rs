@@ -5,7 +5,7 @@
 mod drawn;
 mod peer;
 
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use codeindex_e2e::{
@@ -13,7 +13,7 @@ use codeindex_e2e::{
     local::{Site, TOKEN, Up, files_in},
     programs::output,
     repo::git,
-    table::{Table, quantile, time},
+    table::{Table, quantile, time, timed},
     zoekt::Webserver,
 };
 use codeindex_volume::Build;
@@ -83,11 +83,6 @@ pub fn run(table: &mut Table) -> Result<()> {
     let bytes = request.json(&list).send()?.error_for_status()?.bytes()?.len();
     table.row("The tool list", format!("{bytes} bytes"), "", "under 9,000", bytes < 9000);
     Ok(())
-}
-
-fn timed<T>(call: impl FnOnce() -> Result<T>) -> Result<(Duration, T)> {
-    let start = Instant::now();
-    call().map(|value| (start.elapsed(), value))
 }
 
 fn geometric_mean(times: impl Iterator<Item = Duration>) -> Duration {

@@ -3,6 +3,7 @@
 mod access;
 mod admission;
 mod children;
+mod docs;
 mod drills;
 mod equality;
 mod gitops;
