@@ -11,7 +11,7 @@ use kube::Resource;
 use serde::Deserialize;
 use serde_json::Value;
 
-use crate::{Cell, CodeIndex, CodeIndexSpec, Problem, Secrets, schema};
+use crate::{Cell, CodeIndex, CodeIndexSpec, Problem, Secrets, Semantic, schema};
 
 /// Twice what the API server stores.
 const MAX_FILE_BYTES: u64 = 3 << 20;
@@ -68,7 +68,15 @@ impl Manifest {
                     Some(Cell::KIND) if object["apiVersion"] == *CodeIndex::api_version(&()) => {
                         cell = own_cell(object).map_err(parse_error)?;
                     }
-                    Some("List") => objects.extend(object["items"].as_array().into_iter().flatten().cloned()),
+                    Some(kind) if kind.ends_with("List") => {
+                        objects.extend(object["items"].as_array().into_iter().flatten().cloned())
+                    }
+                    Some(kind)
+                        if let Some(meant) =
+                            ["CodeIndex", "Secret"].iter().find(|it| it.eq_ignore_ascii_case(kind)) =>
+                    {
+                        return Err(parse_error(format!("kind: {kind} must be written {meant}")));
+                    }
                     Some(_) => {}
                     None => return Err(parse_error("a document has no kind".to_owned())),
                 }
@@ -103,7 +111,11 @@ fn read(path: &Path) -> Result<String, ManifestError> {
 fn documents(text: &str) -> Result<Vec<Value>, String> {
     // A quoted snippet of the file could show a token.
     let options = serde_saphyr::options! { with_snippet: false };
-    let documents: Vec<Value> = serde_saphyr::from_multiple_with_options(text, options).map_err(|e| e.to_string())?;
+    let documents: Vec<Value> = serde_saphyr::from_multiple_with_options(text, options).map_err(|error| {
+        error
+            .to_string()
+            .replace("set DuplicateKeyPolicy in Options if acceptable", "is a `---` missing between two objects?")
+    })?;
     Ok(documents.into_iter().rev().filter(|document| !document.is_null()).collect())
 }
 
@@ -113,14 +125,32 @@ fn code_index(mut object: Value) -> Result<CodeIndex, String> {
         return Err(format!("apiVersion: must be {api_version}"));
     }
     let known = ["apiVersion", "kind", "metadata", "spec", "status"];
-    if let Some(field) = object.as_object().into_iter().flatten().map(|(key, _)| key).find(|k| !known.contains(&&***k))
-    {
+    if let Some(field) = unknown_field(&object, &known) {
         return Err(format!("unknown field \"{field}\""));
     }
     let spec: CodeIndexSpec = strictly("spec", object["spec"].take())?;
     let metadata: kube::api::ObjectMeta = strictly("metadata", object["metadata"].take())?;
     metadata.name.as_ref().ok_or("metadata.name: is required")?;
     Ok(CodeIndex { metadata, spec, status: None })
+}
+
+fn unknown_field<'a>(object: &'a Value, known: &[&str]) -> Option<&'a str> {
+    object.as_object()?.keys().map(String::as_str).find(|key| !known.contains(key))
+}
+
+impl Semantic {
+    /// Reads the field where it stands outside a CodeIndex, and refuses a misspelt key.
+    pub fn decode(mut value: Value) -> Result<Self, String> {
+        schema::drop_nulls(&mut value);
+        strictly("semantic", value)
+    }
+}
+
+impl CodeIndex {
+    /// What the API server would refuse in `spec.semantic`. It takes some milliseconds.
+    pub fn semantic_violations(&self) -> Vec<Problem> {
+        schema::violations(self).into_iter().filter(|problem| problem.field.starts_with("spec.semantic")).collect()
+    }
 }
 
 fn own_cell(mut object: Value) -> Result<Cell, String> {
@@ -156,6 +186,10 @@ fn dotted(root: &str, path: &serde_ignored::Path<'_>) -> String {
 
 /// A Secret's name and values. No message quotes a value.
 fn secret(object: Value) -> Result<(String, BTreeMap<String, String>), String> {
+    let known = ["apiVersion", "kind", "metadata", "type", "immutable", "data", "stringData"];
+    if let Some(field) = unknown_field(&object, &known) {
+        return Err(format!("a Secret has the unknown field \"{field}\""));
+    }
     let secret: Secret = serde_json::from_value(object)
         .map_err(|_| "a Secret needs metadata.name, and a map in data or stringData".to_owned())?;
     let name = secret.metadata.name;
@@ -163,7 +197,11 @@ fn secret(object: Value) -> Result<(String, BTreeMap<String, String>), String> {
     for (key, value) in secret.data {
         let bytes = value.as_str().and_then(|text| BASE64_STANDARD.decode(text.replace(['\r', '\n'], "")).ok());
         let bytes = bytes.ok_or_else(|| format!("Secret {name:?}: data.{key} is not base64; stringData takes text"))?;
-        values.insert(key, encoding_rs::UTF_8.decode(&bytes).0.into_owned());
+        let (text, _, is_binary) = encoding_rs::UTF_8.decode(&bytes);
+        if is_binary && key == "token" {
+            return Err(format!("Secret {name:?}: data.{key} is not the base64 of a text; stringData takes text"));
+        }
+        values.insert(key, text.into_owned());
     }
     for (key, value) in secret.string_data {
         let text = value.as_str().ok_or_else(|| format!("Secret {name:?}: stringData.{key} must be text; quote it"))?;

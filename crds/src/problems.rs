@@ -64,6 +64,12 @@ impl Source {
     pub fn check(&self, access: &Access) -> Result<(), Problem> {
         if let Some((kind, url)) = self.host() {
             url::Url::parse(url).map_err(|error| Problem::new(format!("{kind}.url"), error))?;
+            let path = url.trim_end_matches('/');
+            let is_deeper = [".git", "/api/v1", "/api/v4"].iter().any(|ending| path.ends_with(ending));
+            if is_deeper && self.git.is_none() {
+                let message = "must be the server's own address; `owners` and `include` choose repositories";
+                return Err(Problem::new(format!("{kind}.url"), message));
+            }
         }
         Selection::new(self)?;
         let Some(permissions) = &self.permissions else { return Ok(()) };

@@ -58,8 +58,8 @@ impl Secrets {
             Self::Inline(secrets) => secrets.read().get(&secret.name).ok_or_else(missing)?.get(key).cloned(),
             Self::Mounted(folder) => {
                 let folder = folder.join(&secret.name);
-                match fs::read_to_string(folder.join(key)) {
-                    Ok(value) => Some(value.into()),
+                match fs::read(folder.join(key)) {
+                    Ok(bytes) => Some(encoding_rs::UTF_8.decode(&bytes).0.into_owned().into()),
                     Err(cause) if cause.kind() == io::ErrorKind::NotFound => {
                         // The kubelet mounts a missing Secret as a folder with only its own dotted entries.
                         let mut entries = fs::read_dir(folder).into_iter().flatten().flatten();

@@ -23,7 +23,9 @@ pub enum PreviewError {
     Volume(#[from] VolumeError),
     #[error(transparent)]
     Build(#[from] BuildError),
-    #[error("{0} has no mirror here; a dry run without a name lists the repositories, and a sync mirrors them")]
+    #[error(
+        "no mirror here has the full name {0}; a dry run without a name lists the repositories, and a sync mirrors them"
+    )]
     NotMirrored(String),
 }
 

@@ -202,6 +202,7 @@ fn transport_error(url: &Url, error: reqwest::Error) -> Error {
     if cause.contains("certificate") {
         Error::other(format!("cannot trust {origin}; a private CA belongs in the source's caSecretRef: {cause}"))
     } else {
-        Error::new(ErrorKind::Unreachable, format!("cannot reach {origin}: {cause}"))
+        let hint = if cause.contains("InvalidContentType") { ", which may speak plain http://" } else { "" };
+        Error::new(ErrorKind::Unreachable, format!("cannot reach {origin}{hint}: {cause}"))
     }
 }

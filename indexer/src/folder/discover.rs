@@ -15,7 +15,7 @@ use rustix::fs::FileType;
 
 use super::{
     Observing,
-    ignores::{GIT_IGNORE, Ignores, OWN_IGNORE, Verdict, is_cache},
+    ignores::{GIT_IGNORE, Ignores, OWN_IGNORE, Verdict, holds_no_source},
     observe,
     open::Folder,
 };
@@ -152,7 +152,7 @@ impl Search<'_> {
         match folder {
             Some(folder) if folder.has(".git") => self.repository(place, place, 0),
             Some(folder) if self.splits_packages && is_package(&folder) => self.add(place, place),
-            Some(folder) if is_cache(&folder) => {}
+            Some(folder) if holds_no_source(&folder) => {}
             Some(folder) if depth < DEPTH => self.collection(&folder, place, ignores, depth + 1),
             _ => {
                 observe(self.observing, place, |name| name == ".git" || PACKAGE_FILES.iter().any(|it| name == *it));

@@ -136,7 +136,7 @@ impl Ignores {
     }
 }
 
-/// Build tools mark their output folders so.
-pub fn is_cache(folder: &Folder) -> bool {
-    folder.has("CACHEDIR.TAG")
+/// A build tool's output, or a bare repository, whose configuration may hold a password.
+pub fn holds_no_source(folder: &Folder) -> bool {
+    folder.has("CACHEDIR.TAG") || ["HEAD", "objects", "refs"].iter().all(|name| folder.has(name))
 }

@@ -20,7 +20,7 @@ use tokio_util::sync::CancellationToken;
 use super::{
     FolderError, Observing,
     checkout::Checkout,
-    ignores::{GIT_IGNORE, Ignores, OWN_IGNORE, Verdict, is_cache},
+    ignores::{GIT_IGNORE, Ignores, OWN_IGNORE, Verdict, holds_no_source},
     memory::{Key, Memory},
     observe,
     open::Folder,
@@ -185,7 +185,7 @@ impl Walk<'_> {
             return Err(unread(way)(io::Error::other(format!("it is over {MAX_DEPTH} folders deep"))));
         }
         let folder = parent.child(name).map_err(unread(way))?;
-        let is_output = is_cache(&folder);
+        let is_output = holds_no_source(&folder);
         if is_output && !checkout.is_some_and(|checkout| checkout.tracks(bytes)) {
             return Ok(None);
         }

@@ -86,8 +86,12 @@ fn repo_test(filter: &Filter) -> Result<Option<RepoTest<'_>>, Error> {
 
 /// A skipped file holds a placeholder for its text. Only its path may match.
 pub(super) fn text_query(text: &Text) -> Query {
-    let in_field = |field| Query::Text(Text { field, ..text.clone() });
-    if matches!(text.field, Field::Path | Field::Symbol) || !matches_a_placeholder(text) {
+    if matches!(text.field, Field::Path | Field::Symbol) {
+        return Query::Text(text.clone());
+    }
+    let pattern = text.pattern.for_any_line_ending().unwrap_or_else(|| text.pattern.clone());
+    let in_field = |field| Query::Text(Text { field, pattern: pattern.clone(), ..*text });
+    if !matches_a_placeholder(text) {
         return in_field(text.field);
     }
     // A real file that quotes a placeholder has a line ending too.

@@ -3,7 +3,7 @@
 //! Rust's syntax differs in small ways (`{`, `[[]`, `\<`, `a++`, what `\w` covers), so a pattern is first respelled
 //! into Rust's with the same meaning. That spelling is only analysed and run here; Zoekt gets the original.
 
-use std::{fmt::Write, str::Chars};
+use std::{fmt::Write, ops::Range, str::Chars};
 
 use regex_syntax::hir::{Class, Hir, HirKind, Look, Repetition};
 use serde::{Deserialize, Serialize};
@@ -81,6 +81,20 @@ impl Pattern {
         }
     }
 
+    /// The same, with `$` and line breaks also matching where lines end in CRLF. `None` if it has neither.
+    pub fn for_any_line_ending(&self) -> Option<Self> {
+        let mut source = match self {
+            Self::Literal(text) if !text.contains('\n') => return None,
+            Self::Literal(text) => Regex::escape(&text.replace("\r\n", "\n")),
+            Self::Regex(regex) => regex.source.clone(),
+        };
+        let line_ends = respell(&source).ok().map(|(_, line_ends)| line_ends).filter(|ends| !ends.is_empty())?;
+        for end in line_ends.into_iter().rev() {
+            source.replace_range(end.clone(), &format!(r"(?:\r?{})", &source[end]));
+        }
+        Self::parse(&source).ok()
+    }
+
     pub fn as_literal(&self) -> Option<&str> {
         match self {
             Self::Literal(text) => Some(text),
@@ -120,7 +134,7 @@ pub struct Regex {
 impl Regex {
     pub fn parse(source: &str) -> Result<Self, ParseError> {
         let bad = |reason: String| ParseError::BadRegex { pattern: source.to_owned(), reason };
-        let respelled = respell(source).map_err(|reason| bad(reason.to_owned()))?;
+        let (respelled, _) = respell(source).map_err(|reason| bad(reason.to_owned()))?;
         let mut parser = regex_syntax::ParserBuilder::new().multi_line(true).utf8(false).nest_limit(100).build();
         let hir = parser.parse(&respelled).map_err(|error| {
             bad(match error {
@@ -193,11 +207,13 @@ impl TryFrom<String> for Regex {
 
 type Respelled<T> = Result<T, &'static str>;
 
-fn respell(source: &str) -> Respelled<String> {
-    let mut out = String::new();
+/// Also gives the places in `source` of each `$` and line break that is outside a class.
+fn respell(source: &str) -> Respelled<(String, Vec<Range<usize>>)> {
+    let (mut out, mut line_ends) = (String::new(), Vec::new());
     let mut chars = source.chars();
     let mut after_repeat = false;
     while let Some(c) = chars.next() {
+        let start = source.len() - chars.as_str().len() - c.len_utf8();
         let count = if c == '{' { repeat_count(&mut chars)? } else { None };
         let is_repeat = count.is_some() || matches!(c, '*' | '+' | '?');
         match c {
@@ -224,9 +240,11 @@ fn respell(source: &str) -> Respelled<String> {
             '{' | '}' | ']' => Item::Char(c).write_to(&mut out),
             _ => out.push(c),
         }
+        let read = start..source.len() - chars.as_str().len();
+        line_ends.extend(matches!(&source[read.clone()], "$" | "\n" | r"\n").then_some(read));
         after_repeat = is_repeat;
     }
-    Ok(out)
+    Ok((out, line_ends))
 }
 
 fn eat(chars: &mut Chars, text: &str) -> bool {
@@ -394,6 +412,13 @@ mod tests {
             let regex = Regex::parse(source).unwrap().compile(true).unwrap();
             assert_eq!(regex.is_match(text.as_bytes()), expected, "{source}");
         }
+    }
+
+    #[test]
+    fn only_line_ends_are_widened_for_crlf() {
+        let widened = |source| Pattern::parse(source).unwrap().for_any_line_ending();
+        assert_eq!(widened(r"é\n+b$"), Pattern::parse(r"é(?:\r?\n)+b(?:\r?$)").ok());
+        assert_eq!([r"a\$", r"[$\n]", r"\Q$\E.", r"a\\n"].map(widened), [const { None }; 4]);
     }
 
     #[test]
