@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, bail};
 use reqwest::Url;
 use serde_json::{Value, json};
 
@@ -41,12 +41,16 @@ enum Agent {
 }
 
 pub fn run(Flags { agent, folders, url, oauth, zoekt }: Flags) -> Result<()> {
+    let url = url.map(|url| if url.path() == "/" { url.join("mcp") } else { Ok(url) }).transpose()?;
     let server = match &url {
         Some(url) => agent.remote(url, oauth),
         None => {
             // Desktop programs do not have the shell's PATH.
             let program = std::env::current_exe()?.to_str().context("this program's path is not UTF-8")?.to_owned();
             let folders = if folders.is_empty() { folders } else { Choice::new(&folders)?.folders };
+            if let Some(missing) = folders.iter().find(|folder| !folder.exists()) {
+                bail!("there is no folder {}", missing.display());
+            }
             let folders = folders.iter().map(|folder| folder.display().to_string());
             let zoekt = zoekt.map(|address| format!("--zoekt={address}"));
             agent.local(program, ["stdio".to_owned()].into_iter().chain(folders).chain(zoekt).collect())

@@ -13,6 +13,7 @@ mod signals;
 mod status;
 mod stdio;
 mod sync;
+mod variable;
 
 use std::{
     io::{self, Write},

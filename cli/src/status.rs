@@ -13,17 +13,23 @@ use codeindex_crds::Manifest;
 use codeindex_mcp_server::status::{JSON_PATH, Query, Status, StatusListener};
 use codeindex_volume::Volume;
 use console::Term;
+use jiff::Timestamp;
 use reqwest::Client;
 use serde::{Serialize, de::DeserializeOwned};
+
+use crate::folders::{Choice, Home};
 
 /// Where a search pod's page listens.
 pub const POD_PORT: u16 = 8081;
 /// In a local server's volume, and closed to other users: the page's address, with its secret.
 const URL_FILE: &str = "status.url";
+/// A manifest needs a token, even where nothing is served.
+const NO_CALLER: &str = "a-token-that-nothing-is-served-to";
 const WATCH_PAUSE: Duration = Duration::from_secs(1);
 const PATIENCE: Duration = Duration::from_secs(30);
 
-/// With no flags, it asks the search pod that it runs in, or the one server that uses a default folder.
+/// With no flags, it asks the search pod that it runs in, or the one server that uses a default folder. With
+/// neither, it reads the index of the default folders.
 #[derive(clap::Args)]
 pub struct Flags {
     #[command(flatten)]
@@ -41,8 +47,11 @@ pub struct Flags {
     #[arg(long, conflicts_with_all = ["data", "files"])]
     url: Option<String>,
     /// Ask no server, but read the folder under this CodeIndex and its Secrets.
-    #[arg(short = 'f', long = "filename", value_name = "FILE")]
+    #[arg(short = 'f', long = "filename", value_name = "FILE", num_args = 1..)]
     files: Vec<PathBuf>,
+    /// Ask no server, but read the index of these folders, as `stdio` was given them.
+    #[arg(short = 'C', long = "dir", value_name = "DIR", conflicts_with_all = ["data", "files", "url"])]
+    folders: Vec<PathBuf>,
     #[arg(long, env = "CODEINDEX_POD", hide = true)]
     pod: Option<String>,
 }
@@ -67,6 +76,7 @@ pub async fn listen(volume: &Volume, port: u16) -> Result<StatusListener> {
 enum Source {
     Server { http: Client, url: String },
     Folder { files: Vec<PathBuf>, volume: Volume },
+    Own { choice: Choice, volume: Volume },
 }
 
 pub async fn run(flags: Flags) -> Result<()> {
@@ -115,7 +125,18 @@ impl Source {
                 format!("no server has used {}; add -f with the manifest to read it without one", data.display())
             })?,
             (.., Some(_)) => pod_url(),
-            _ => only_running_server(&http).await?,
+            _ if flags.folders.is_empty()
+                && let Some(url) = only_running_server(&http).await? =>
+            {
+                url
+            }
+            _ => {
+                let choice = Choice::new(&flags.folders)?;
+                let volume = Volume::at(Home::of(&choice)?.0);
+                let advice = "pass -C with the folders that an agent uses, or --data, --url or -f";
+                ensure!(volume.root().exists(), "no server is running, and these folders have no index; {advice}");
+                return Ok(Self::Own { choice, volume });
+            }
         };
         Ok(Self::Server { http, url })
     }
@@ -124,13 +145,16 @@ impl Source {
         match self {
             Self::Server { http, url } => ask(http, &format!("{url}{JSON_PATH}"), query).await,
             Self::Folder { files, volume } => Ok(Status::of_volume(Arc::new(Manifest::load(files)?), volume, query)),
+            Self::Own { choice, volume } => {
+                Ok(Status::of_volume(Arc::new(choice.manifest(NO_CALLER, Timestamp::now())?), volume, query))
+            }
         }
     }
 
     fn with_address(&self, text: String) -> String {
         match self {
             Self::Server { url, .. } => format!("Page: {url}\n{text}"),
-            Self::Folder { .. } => text,
+            Self::Folder { .. } | Self::Own { .. } => text,
         }
     }
 }
@@ -160,7 +184,7 @@ pub fn url_in(data: &Path) -> std::io::Result<String> {
     Ok(fs::read_to_string(data.join(URL_FILE))?.trim().to_owned())
 }
 
-async fn only_running_server(http: &Client) -> Result<String> {
+async fn only_running_server(http: &Client) -> Result<Option<String>> {
     let cache = crate::local::cache_folder();
     let folders = cache.and_then(|cache| fs::read_dir(cache).ok()).into_iter().flatten().flatten();
     let mut running = Vec::new();
@@ -171,8 +195,7 @@ async fn only_running_server(http: &Client) -> Result<String> {
     }
     let (choices, mut urls): (Vec<_>, Vec<_>) = running.into_iter().unzip();
     match urls.len() {
-        0 => bail!("no server is running on a default folder; pass --data, --url or -f"),
-        1 => Ok(urls.remove(0)),
+        0 | 1 => Ok(urls.pop()),
         _ => bail!("several servers are running; choose one with\n  {}", choices.join("\n  ")),
     }
 }

@@ -9,6 +9,7 @@ use codeindex_search::ZoektAddress;
 use crate::{
     folders::{Choice, Client},
     programs,
+    variable::OrUnset,
 };
 
 #[derive(clap::Args)]
@@ -18,11 +19,11 @@ pub struct Flags {
     folders: Vec<PathBuf>,
     /// Without a DIR: index nothing, and front this zoekt-webserver with the tools that need no mirror.
     #[arg(long, env = "ZOEKT_URL", value_name = "URL")]
-    zoekt: Option<ZoektAddress>,
+    zoekt: Option<OrUnset<ZoektAddress>>,
 }
 
 pub async fn run(Flags { folders, zoekt }: Flags) -> Result<()> {
-    match zoekt {
+    match OrUnset::get(&zoekt).cloned() {
         Some(address) if folders.is_empty() => {
             return Ok(stdio::serve(Foreign::new(address, programs::outliner()?)).await?);
         }

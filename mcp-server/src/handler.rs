@@ -70,7 +70,8 @@ impl ServerHandler for Handler {
             arrival.ok_or_else(|| ErrorData::internal_error("the call has no verified caller", None))?;
         let (tool, arguments) = (clipped(&request.name), request.arguments.unwrap_or_default());
 
-        let ended = context.ct.run_until_cancelled(self.call(caller, Some(token), tool, &arguments, &context.ct)).await;
+        let ended =
+            context.ct.run_until_cancelled(self.call(caller, Some(token), tool, &arguments, None, &context.ct)).await;
         let (outcome, answer) =
             ended.filter(|_| !context.ct.is_cancelled()).unwrap_or_else(|| ("cancelled", Some(Answer::cancelled())));
         self.0.metrics.count_call(tool, outcome, began.elapsed());
@@ -116,6 +117,7 @@ impl Handler {
         token: Option<&SecretString>,
         tool: &str,
         arguments: &JsonObject,
+        notice: Option<&str>,
         cancel: &CancellationToken,
     ) -> (&'static str, Option<Answer>) {
         let server = &self.0;
@@ -138,7 +140,7 @@ impl Handler {
         }
         let answer = match token.filter(|_| !peers::is_alone(&state.manifest)) {
             Some(token) => peers::answer(server, (caller, token), tool, arguments, cancel).await,
-            None => self.answer_alone(&state, caller, tool, arguments, cancel).await,
+            None => self.answer_alone(&state, caller, tool, arguments, notice, cancel).await,
         };
         match answer {
             Ok(Some(answer)) if !answer.is_error => ("ok", Some(answer)),
@@ -153,6 +155,7 @@ impl Handler {
         caller: &Arc<Caller>,
         tool: &str,
         arguments: &JsonObject,
+        notice: Option<&str>,
         cancel: &CancellationToken,
     ) -> Result<Option<Answer>, ShutOut> {
         let mut scope = state.policy.scope(caller).await?;
@@ -161,6 +164,8 @@ impl Handler {
                 "{} The rest may be missing or out of date; ask again shortly.",
                 how_far(progress)
             ));
+        } else if let Some(notice) = notice {
+            scope.add_notice(notice.to_owned());
         }
         Ok(tools::call(tool, arguments, &self.0.call(state, caller, scope, cancel, None)).await)
     }

@@ -40,7 +40,7 @@ use codeindex_search::{Searcher, ZoektAddress, files::Outliner};
 use codeindex_volume::{Hint, Volume, VolumeError};
 pub use explain::{ExplainError, Explanation, explain};
 pub use foreign::Foreign;
-pub use owner::Owner;
+pub use owner::{Circumstances, Owner};
 use state::{Follower, State};
 pub use state::{VolumeWatch, replacement};
 use tokio::{

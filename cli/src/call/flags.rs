@@ -25,6 +25,12 @@ fn required(tool: &Tool) -> Vec<&str> {
     names.filter_map(Value::as_str).collect()
 }
 
+/// What may be given without its flag: what is required, or else the repository.
+fn positional(tool: &Tool) -> Vec<&str> {
+    let required = required(tool);
+    if required.is_empty() && properties(tool).any(|(name, _)| name == "repo") { vec!["repo"] } else { required }
+}
+
 /// Clap wants names that live for ever.
 fn kept(text: impl Into<String>) -> &'static str {
     text.into().leak()
@@ -44,10 +50,10 @@ fn with_arguments(command: Command, tool: &Tool) -> Command {
             _ => flag.allow_hyphen_values(true),
         }
     };
-    let names: Vec<_> = required(tool).iter().map(|name| kept(name.to_uppercase())).collect();
+    let names: Vec<_> = positional(tool).iter().map(|name| kept(name.to_uppercase())).collect();
     let words = (!names.is_empty()).then(|| {
-        let words = Arg::new(WORDS).num_args(1..=names.len()).value_names(names).action(ArgAction::Set);
-        words.help("What is required, in this order, unless given by its flag")
+        let words = Arg::new(WORDS).num_args(1..).value_names(names).action(ArgAction::Set);
+        words.help("In this order, unless given by its flag")
     });
     command.args(words).args(properties(tool).map(flag))
 }
@@ -64,11 +70,17 @@ fn read(name: &str, matches: &ArgMatches) -> Result<ToolCall, Error> {
     };
     let mut arguments: Map<_, _> = properties(&tool).filter_map(given).collect();
     let mut words = matches.try_get_many::<String>(WORDS).ok().flatten().into_iter().flatten();
-    for missing in required(&tool) {
-        if !arguments.contains_key(missing) {
-            let lacking =
-                || Error::raw(ErrorKind::MissingRequiredArgument, format!("{name} needs {}", missing.to_uppercase()));
-            arguments.insert(missing.to_owned(), words.next().ok_or_else(lacking)?.as_str().into());
+    for missing in positional(&tool) {
+        if arguments.contains_key(missing) {
+            continue;
+        }
+        // A query of several words needs no quotes.
+        let taken: Vec<_> = words.by_ref().take(if missing == "query" { usize::MAX } else { 1 }).cloned().collect();
+        if !taken.is_empty() {
+            arguments.insert(missing.to_owned(), taken.join(" ").into());
+        } else if required(&tool).contains(&missing) {
+            let message = format!("{name} needs {}", missing.to_uppercase());
+            return Err(Error::raw(ErrorKind::MissingRequiredArgument, message));
         }
     }
     match words.next() {

@@ -2,19 +2,20 @@
 
 use std::time::Duration;
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, bail, ensure};
 use codeindex_mcp_server::tools::Answer;
 use reqwest::{StatusCode, Url, redirect::Policy};
 use serde_json::{Map, Value, json};
 
 pub async fn call(url: &Url, token: &str, tool: &str, arguments: &Map<String, Value>) -> Result<Answer> {
+    ensure!(matches!(url.scheme(), "http" | "https"), "{url} must start with http:// or https://");
     let params = json!({"name": tool, "arguments": arguments});
     let response = reqwest::Client::builder()
         .redirect(Policy::none())
         .timeout(Duration::from_secs(60))
         .build()?
         .post(url.clone())
-        .bearer_auth(token.trim())
+        .bearer_auth(token)
         .header("Accept", "application/json, text/event-stream")
         .header("MCP-Protocol-Version", "2025-11-25")
         .json(&json!({"jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": params}))

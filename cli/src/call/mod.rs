@@ -17,6 +17,7 @@ use tokio::sync::mpsc;
 use crate::{
     folders::{Choice, Client},
     logging, print, programs,
+    variable::OrUnset,
 };
 
 /// Where `codeindex up` listens unless told otherwise.
@@ -46,13 +47,13 @@ struct Options {
     folders: Vec<PathBuf>,
     /// Ask the server with this MCP endpoint [default with a token: http://127.0.0.1:8080/mcp].
     #[arg(long, env = "CODEINDEX_URL", global = true)]
-    url: Option<Url>,
+    url: Option<OrUnset<Url>>,
     /// The server's bearer token. Prefer the variable: other users can see a command's arguments.
     #[arg(long, env = "CODEINDEX_TOKEN", hide_env_values = true, global = true)]
-    token: Option<String>,
+    token: Option<OrUnset<String>>,
     /// Ask this zoekt-webserver, if no server is named.
     #[arg(long, env = "ZOEKT_URL", value_name = "URL", global = true)]
-    zoekt: Option<ZoektAddress>,
+    zoekt: Option<OrUnset<ZoektAddress>>,
     /// Print the answer as one line of JSON.
     #[arg(long, global = true)]
     json: bool,
@@ -80,17 +81,21 @@ pub async fn call(CallFlags { call, options }: CallFlags) -> Result<ExitCode> {
 }
 
 async fn ask(call: &ToolCall, Options { folders, url, token, zoekt, .. }: &Options) -> Result<Answer> {
-    match (url, token, zoekt) {
+    match (OrUnset::get(url), OrUnset::get(token), OrUnset::get(zoekt)) {
         _ if !folders.is_empty() => {}
         (Some(url), token, _) => {
-            let token = token.as_deref().with_context(|| format!("{url} needs a token; set CODEINDEX_TOKEN"))?;
+            let token = token.with_context(|| format!("{url} needs a token; set CODEINDEX_TOKEN"))?;
             return http::call(url, token, &call.tool, &call.arguments).await;
         }
         (None, _, Some(zoekt)) => return ask_backend(&Foreign::new(zoekt.clone(), programs::outliner()?), call).await,
         (None, Some(token), None) => return http::call(&USUAL_URL.parse()?, token, &call.tool, &call.arguments).await,
         (None, None, None) => {}
     }
-    ask_backend(&Client::new(Choice::new(folders)?, true)?, call).await
+    let choice = Choice::new(folders)?;
+    if folders.is_empty() && choice.leaves_out_here()? {
+        eprintln!("The current folder is not among the registered ones; `-C .` asks about it.");
+    }
+    ask_backend(&Client::new(choice, true)?, call).await
 }
 
 async fn ask_backend(backend: &impl Backend, ToolCall { tool, arguments }: &ToolCall) -> Result<Answer> {

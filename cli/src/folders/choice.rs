@@ -70,10 +70,16 @@ impl Choice {
             "limits": {"callsPerMinute": 1_000_000, "concurrentCalls": 1000},
         });
         let mut index = CodeIndex::new(SOURCE, serde_json::from_value(spec)?);
-        index.spec.semantic = registry.semantic.clone().unwrap_or_default();
+        index.spec.semantic = registry.semantic()?;
         index.spec.sources[0].folders = Some(Folders { roots: self.roots(registry), watched_since });
         index.metadata.generation = Some(1);
         Ok(Manifest { index, secrets: Secrets::inline([(Owner::TOKEN, "token", token)]), cell: Default::default() })
+    }
+
+    /// Whether the current folder is outside all that is chosen.
+    pub fn leaves_out_here(&self) -> Result<bool> {
+        let here = resolve(Path::new("."))?;
+        Ok(!self.roots(Registry::load()?).iter().any(|root| here.starts_with(&root.path)))
     }
 
     /// Those of the folders that are not there, and whether that is all of them.

@@ -84,7 +84,7 @@ pub fn list(json: bool) -> Result<()> {
 }
 
 fn line(Entry { name, path, ignore }: &Entry) -> String {
-    let missing = if path.is_dir() { "" } else { "\t(missing)" };
+    let missing = if resolve(path).is_ok_and(|path| path.is_dir()) { "" } else { "\t(missing)" };
     let ignored = if ignore.is_empty() { String::new() } else { format!("\tignoring {}", ignore.join(" ")) };
     format!("{name}\t{}{ignored}{missing}\n", path.display())
 }

@@ -2,9 +2,9 @@
 
 use std::{fs::File, io, net::SocketAddr, path::PathBuf, sync::Arc, time::Duration};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use codeindex_crds::Manifest;
-use codeindex_mcp_server::Owner;
+use codeindex_mcp_server::{Circumstances, Owner};
 use codeindex_volume::Volume;
 use jiff::Timestamp;
 use tokio::{
@@ -19,7 +19,7 @@ use super::{
     Choice, Home,
     home::Lock,
     protocol::{Reply, Request, Sender, split},
-    watcher,
+    watcher::{self, Flusher},
 };
 use crate::{
     local::{self, Stack, Watching},
@@ -90,7 +90,7 @@ impl Instance {
     async fn open(choice: Choice, home: &Home) -> Result<Self> {
         let _running = wait_for(home, Lock::Run).await?;
         let (token, started_at) = (home.token()?, Timestamp::now());
-        let (manifest, manifests) = watch::channel(Arc::new(choice.manifest(&token, started_at)?));
+        let (manifest, manifests) = watch::channel(Arc::new(checked(choice.manifest(&token, started_at)?)?));
         let volume = Volume::create(&home.0)?;
         let stack = Stack::new(manifests, volume.clone())?;
         let socket = home.listen().with_context(|| format!("cannot make a socket in {}", home.0.display()))?;
@@ -99,13 +99,13 @@ impl Instance {
 
     async fn run(self, shutdown: &CancellationToken, is_background: bool) -> Result<()> {
         let Self { choice, token, started_at, manifest, volume, mut stack, socket, _running } = self;
-        let (observer, watching) = watcher::start(volume.inbox());
+        let (observer, flusher, watching) = watcher::start(&volume);
         let (owner_sender, owner) = oneshot::channel();
         (stack.observer, stack.owner) = (Some(observer), Some(owner_sender));
         let clients = async {
             let _stop_the_rest = shutdown.clone().drop_guard();
             if let Ok(owner) = owner.await {
-                accept(socket, owner, is_background, shutdown).await;
+                accept(socket, (owner, flusher), is_background, shutdown).await;
             }
         };
         let (served, ..) = tokio::join!(
@@ -118,11 +118,21 @@ impl Instance {
     }
 }
 
+/// Too slow for every reading of the registry.
+fn checked(manifest: Manifest) -> Result<Manifest> {
+    let has_model = manifest.index.spec.semantic.embeddings.is_some();
+    match has_model.then(|| manifest.index.semantic_violations().pop()).flatten() {
+        Some(problem) => bail!("cannot use the registry: {}", problem.to_string().trim_start_matches("spec.")),
+        None => Ok(manifest),
+    }
+}
+
 async fn follow_registry(manifests: watch::Sender<Arc<Manifest>>, load: impl Fn() -> Result<Manifest>) {
     let mut has_failed = false;
     loop {
         sleep(REGISTRY_POLL).await;
-        let (current, loaded) = (manifests.borrow().clone(), load());
+        let current = manifests.borrow().clone();
+        let loaded = load().and_then(|it| if it.index.spec == current.index.spec { Ok(it) } else { checked(it) });
         match (std::mem::replace(&mut has_failed, loaded.is_err()), loaded) {
             (_, Ok(mut edited)) if edited.index.spec != current.index.spec => {
                 edited.index.metadata.generation = current.index.metadata.generation.map(|generation| generation + 1);
@@ -134,7 +144,7 @@ async fn follow_registry(manifests: watch::Sender<Arc<Manifest>>, load: impl Fn(
     }
 }
 
-async fn accept(socket: UnixListener, owner: Owner, is_background: bool, shutdown: &CancellationToken) {
+async fn accept(socket: UnixListener, serving: (Owner, Flusher), is_background: bool, shutdown: &CancellationToken) {
     let mut clients = JoinSet::new();
     clients.spawn(async {
         sleep(FIRST_CLIENT_PATIENCE).await;
@@ -149,7 +159,7 @@ async fn accept(socket: UnixListener, owner: Owner, is_background: bool, shutdow
                     if std::mem::take(&mut is_first) {
                         clients.abort_all();
                     }
-                    clients.spawn(attend(stream, owner.clone(), is_background.then(|| shutdown.clone())));
+                    clients.spawn(attend(stream, serving.clone(), is_background.then(|| shutdown.clone())));
                 }
                 // Out of file descriptors, most likely.
                 Err(_) => sleep(Duration::from_millis(100)).await,
@@ -160,7 +170,11 @@ async fn accept(socket: UnixListener, owner: Owner, is_background: bool, shutdow
 }
 
 /// `yielding` stops an instance that may be asked to.
-async fn attend(stream: UnixStream, owner: Owner, yielding: Option<CancellationToken>) -> io::Result<()> {
+async fn attend(
+    stream: UnixStream,
+    (owner, flusher): (Owner, Flusher),
+    yielding: Option<CancellationToken>,
+) -> io::Result<()> {
     if stream.peer_cred()?.uid() != rustix::process::geteuid().as_raw() {
         return Ok(());
     }
@@ -182,7 +196,8 @@ async fn attend(stream: UnixStream, owner: Owner, yielding: Option<CancellationT
                         let _ = replies.send(&Reply::Progress(progress)).await;
                     }
                 };
-                let (answer, ()) = tokio::join!(owner.call(&tool, &arguments, patient, reporter), relay);
+                let circumstances = Circumstances { patient, is_amid_burst: !flusher.flush().await };
+                let (answer, ()) = tokio::join!(owner.call(&tool, &arguments, circumstances, reporter), relay);
                 replies.send(&Reply::Answer(answer)).await
             }
         }

@@ -8,6 +8,7 @@
 //!
 //! Each [`Choice`] of folders has one [`Home`], and at most one instance at a time.
 
+mod barrier;
 mod choice;
 mod client;
 pub mod commands;
@@ -19,4 +20,4 @@ mod watcher;
 
 pub use choice::Choice;
 pub use client::Client;
-use home::Home;
+pub use home::Home;

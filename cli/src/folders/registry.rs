@@ -9,7 +9,10 @@ use std::{
 };
 
 use anyhow::{Context, Result, anyhow, ensure};
-use serde::{Deserialize, Serialize};
+use codeindex_crds::Semantic;
+use serde::{Deserialize, Deserializer, Serialize, de::DeserializeOwned};
+
+use super::choice::resolve;
 
 /// Changing what a field means needs a new one.
 const VERSION: u32 = 1;
@@ -20,11 +23,11 @@ const MAX_NAME_BYTES: usize = 100;
 #[serde(deny_unknown_fields)]
 pub struct Registry {
     version: u32,
-    #[serde(default)]
+    #[serde(default, deserialize_with = "list")]
     pub folders: Vec<Entry>,
     /// As `spec.semantic` of a CodeIndex.
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub semantic: Option<codeindex_crds::Semantic>,
+    pub semantic: Option<serde_json::Value>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -32,11 +35,37 @@ pub struct Registry {
 pub struct Entry {
     pub name: String,
     pub path: PathBuf,
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[serde(default, deserialize_with = "list", skip_serializing_if = "Vec::is_empty")]
     pub ignore: Vec<String>,
 }
 
+/// A key with nothing after it is an empty list.
+fn list<'de, D: Deserializer<'de>, T: Deserialize<'de>>(deserializer: D) -> Result<Vec<T>, D::Error> {
+    Option::deserialize(deserializer).map(Option::unwrap_or_default)
+}
+
+/// Empty documents, such as a last `---` makes, do not count.
+fn only_document<T: DeserializeOwned>(text: &str) -> Result<Option<T>> {
+    let options = serde_saphyr::options! { with_snippet: false };
+    let mut documents = serde_saphyr::from_multiple_with_options::<Option<T>>(text, options)?.into_iter().flatten();
+    let first = documents.next();
+    ensure!(documents.next().is_none(), "it has several documents");
+    Ok(first)
+}
+
 impl Registry {
+    pub fn semantic(&self) -> Result<Semantic> {
+        let Some(value) = &self.semantic else { return Ok(Semantic::default()) };
+        let mut semantic = Semantic::decode(value.clone()).map_err(anyhow::Error::msg)?;
+        if let Some(model) = &mut semantic.embeddings {
+            ensure!(model.secret_ref.is_none() && model.ca_secret_ref.is_none(), "semantic: there are no Secrets here");
+            if let Some(folder) = model.folder.as_mut().filter(|folder| folder.starts_with("~/")) {
+                *folder = resolve(folder.as_ref())?.display().to_string();
+            }
+        }
+        Ok(semantic)
+    }
+
     pub fn path() -> Option<PathBuf> {
         Some(dirs::config_dir()?.join("codeindex/folders.yaml"))
     }
@@ -63,16 +92,9 @@ impl Registry {
         ensure!(bytes.len() as u64 <= MAX_BYTES, "it is larger than 1 MiB");
         let (text, _, is_malformed) = encoding_rs::UTF_8.decode(bytes);
         ensure!(!is_malformed, "it is not UTF-8");
-        let options = || serde_saphyr::options! { with_snippet: false };
-        let header: Option<Header> = serde_saphyr::from_str_with_options(&text, options())?;
-        let Some(Header { version }) = header else { return Ok(Self::default()) };
+        let Some(Header { version }) = only_document(&text)? else { return Ok(Self::default()) };
         ensure!(version == VERSION, "it has version {version}, and this codeindex reads version {VERSION}");
-        let mut registry: Self = serde_saphyr::from_str_with_options(&text, options())?;
-        for entry in &mut registry.folders {
-            if let (Ok(rest), Some(home)) = (entry.path.strip_prefix("~"), std::env::home_dir()) {
-                entry.path = home.join(rest);
-            }
-        }
+        let registry: Self = only_document(&text)?.unwrap_or_default();
         registry.check()?;
         Ok(registry)
     }
@@ -82,10 +104,13 @@ impl Registry {
         for Entry { name, path, ignore } in &self.folders {
             ensure!(*name == plain_name(name), "{name:?} cannot be a name: use letters, digits, `-`, `_` and `.`");
             ensure!(names.insert(name), "two folders are named {name}");
-            ensure!(path.is_absolute(), "the path of {name} must be absolute, or start with ~/");
+            ensure!(
+                path.is_absolute() || path.starts_with("~"),
+                "the path of {name} must be absolute, or start with ~/"
+            );
             ensure!(!ignore.concat().contains('\n'), "a glob of {name} has a line break");
         }
-        Ok(())
+        self.semantic().map(drop)
     }
 
     /// Edits take turns, and a reader sees the file whole.
@@ -103,6 +128,11 @@ impl Registry {
         let outcome = change(&mut registry)?;
         registry.check()?;
         let text = serde_saphyr::to_string(&registry)?;
+        if fs::read(&path).is_ok_and(|earlier| earlier.contains(&b'#')) {
+            let kept = path.with_extension("yaml~");
+            fs::copy(&path, &kept).map_err(unwritable)?;
+            tracing::warn!("comments are not written back; the earlier file is {}", kept.display());
+        }
         let mut staged = tempfile::NamedTempFile::new_in(folder).map_err(unwritable)?;
         staged.write_all(text.as_bytes()).and_then(|()| staged.as_file().sync_data()).map_err(unwritable)?;
         staged.persist(&path).map_err(|error| unwritable(error.error))?;
@@ -137,10 +167,13 @@ mod tests {
     fn version_1_is_read_however_an_editor_saved_it() {
         let text = "version: 1\nfolders:\n- name: 2024\n  path: /code/api\n  ignore: ['*.log']\n";
         let entry = Entry { name: "2024".into(), path: "/code/api".into(), ignore: vec!["*.log".into()] };
-        for saved in [text.to_owned(), format!("\u{feff}{}", text.replace('\n', "\r\n"))] {
+        for saved in
+            [text.to_owned(), format!("\u{feff}{}", text.replace('\n', "\r\n")), format!("---\n# a\n---\n{text}---\n")]
+        {
             assert_eq!(Registry::parse(saved.as_bytes()).unwrap().folders, std::slice::from_ref(&entry));
         }
         assert_eq!(Registry::parse(b"# nothing yet\n").unwrap(), Registry::default());
+        assert_eq!(Registry::parse(b"version: 1\nfolders:\n").unwrap().folders, []);
         assert_eq!(plain_name("cafe\u{301} *"), "cafe\u{301}--");
     }
 
@@ -149,6 +182,8 @@ mod tests {
         for (text, cause) in [
             ("{version: 2, places: []}", "version 2"),
             ("folders: []", "version"),
+            ("{version: 1, semantic: {enable: false}}", "semantic.enable"),
+            ("{version: 1, semantic: {embeddings: {secretRef: {name: a}}}}", "no Secrets"),
             ("{version: 1, folders: [{name: a, path: /a, ignores: []}]}", "ignores"),
             ("{version: 1, folders: [{name: a, path: code}]}", "absolute"),
             ("{version: 1, folders: [{name: a/b, path: /a}]}", "cannot be a name"),

@@ -4,23 +4,31 @@
 
 use std::{
     collections::{BTreeMap, HashMap, HashSet},
+    fs,
     path::{Path, PathBuf},
     sync::Arc,
     time::Duration,
 };
 
 use codeindex_indexer::{Observer, Watch};
-use codeindex_volume::{Hint, Inbox};
+use codeindex_volume::{Hint, Inbox, Volume};
 use notify::{
     Config, ErrorKind, Event, EventKind, EventKindMask, RecommendedWatcher, RecursiveMode, Watcher, event::ModifyKind,
 };
 use parking_lot::Mutex;
-use tokio::{sync::mpsc, time::Instant};
+use tokio::{
+    sync::{mpsc, oneshot},
+    time::Instant,
+};
+
+use super::barrier::Barrier;
 
 /// One save is a few events. The more there have been, the likelier it is that more will come.
 const QUIET_PER_EVENT: Duration = Duration::from_millis(5);
 const LEAST_QUIET: Duration = Duration::from_millis(30);
 const MOST_QUIET: Duration = Duration::from_millis(1500);
+/// A call cuts a burst's wait short, unless it has had more events than this and is still going on.
+const FEW_EVENTS: u32 = 200;
 /// So that a file which never rests cannot hold back the others.
 const LONGEST_WAIT: Duration = Duration::from_secs(20);
 /// How often what cannot be watched is looked at.
@@ -46,18 +54,45 @@ struct System {
     blind: HashSet<Hint>,
 }
 
+/// Lets a call see the edits that were saved just before it.
+#[derive(Clone)]
+pub struct Flusher {
+    barrier: Arc<Barrier>,
+    flushes: mpsc::UnboundedSender<oneshot::Sender<bool>>,
+}
+
+impl Flusher {
+    /// Puts the changes so far into the inbox. Tells whether that is all of them.
+    pub async fn flush(&self) -> bool {
+        let (done, is_all) = oneshot::channel();
+        let has_seen_all = self.barrier.wait().await;
+        self.flushes.send(done).is_ok() && is_all.await.unwrap_or(false) && has_seen_all
+    }
+}
+
 /// What a sync tells of its folders, and the work of passing their changes on.
-pub fn start(inbox: Inbox) -> (Observer, impl Future<Output = ()>) {
-    let (changed, changes) = mpsc::unbounded_channel();
+pub fn start(volume: &Volume) -> (Observer, Flusher, impl Future<Output = ()> + use<>) {
+    let ((changed, changes), (flusher, flushes)) = (mpsc::unbounded_channel(), mpsc::unbounded_channel());
     let table = Arc::new(Mutex::new(Table::new()));
-    let consulted = table.clone();
-    let handle = move |event| hints(&mut consulted.lock(), event).into_iter().for_each(|hint| drop(changed.send(hint)));
+    let barrier = Arc::new(Barrier::new(volume.root().join("barrier")));
+    let (consulted, told) = (table.clone(), barrier.clone());
+    let handle = move |event: notify::Result<Event>| {
+        event.iter().for_each(|event| told.notice(event));
+        hints(&mut consulted.lock(), event).into_iter().for_each(|hint| drop(changed.send(hint)));
+    };
     let config = Config::default().with_event_kinds(EventKindMask::CORE).with_follow_symlinks(false);
     let watcher = RecommendedWatcher::new(handle, config).inspect_err(|error| warn_blind(&error.to_string())).ok();
-    let system = Mutex::new(System { watcher, is_full: false, trees: Vec::new(), blind: HashSet::new() });
-    let watches = Arc::new(Watches { table, system });
+    let mut system = System { watcher, is_full: false, trees: Vec::new(), blind: HashSet::new() };
+    if fs::create_dir_all(&barrier.folder).is_ok() && system.watch(&barrier.folder).is_err() {
+        let _ = fs::remove_dir_all(&barrier.folder);
+    }
+    let watches = Arc::new(Watches { table, system: Mutex::new(system) });
     let observed = watches.clone();
-    (Arc::new(move |watch| observed.add(watch)), debounce(changes, watches, inbox))
+    (
+        Arc::new(move |watch| observed.add(watch)),
+        Flusher { barrier, flushes: flusher },
+        debounce(changes, flushes, watches, volume.inbox()),
+    )
 }
 
 fn warn_blind(cause: &str) {
@@ -139,29 +174,43 @@ impl Burst {
         let quiet = QUIET_PER_EVENT.saturating_mul(self.events).clamp(LEAST_QUIET, MOST_QUIET);
         (self.last + quiet).min(self.first + LONGEST_WAIT)
     }
+
+    fn may_be_cut_short(&self, now: Instant) -> bool {
+        self.events <= FEW_EVENTS || now - self.last > 10 * LEAST_QUIET
+    }
 }
 
-async fn debounce(mut changes: mpsc::UnboundedReceiver<Hint>, watches: Arc<Watches>, inbox: Inbox) {
+async fn debounce(
+    mut changes: mpsc::UnboundedReceiver<Hint>,
+    mut flushes: mpsc::UnboundedReceiver<oneshot::Sender<bool>>,
+    watches: Arc<Watches>,
+    inbox: Inbox,
+) {
     let mut bursts = HashMap::<Hint, Burst>::new();
     let mut sweep_at = Instant::now() + BLIND_SWEEP;
     loop {
         let wake_at = bursts.values().map(Burst::due).fold(sweep_at, Instant::min);
-        let first = tokio::select! {
-            Some(hint) = changes.recv() => Some(hint),
-            () = tokio::time::sleep_until(wake_at) => None,
+        let (first, flush) = tokio::select! {
+            Some(hint) = changes.recv() => (Some(hint), None),
+            Some(done) = flushes.recv() => (None, Some(done)),
+            () = tokio::time::sleep_until(wake_at) => (None, None),
         };
         let now = Instant::now();
         for hint in first.into_iter().chain(std::iter::from_fn(|| changes.try_recv().ok())) {
             let burst = bursts.entry(hint).or_insert(Burst { first: now, last: now, events: 0 });
             (burst.last, burst.events) = (now, burst.events + 1);
         }
-        let mut due: Vec<_> = bursts.extract_if(|_, burst| burst.due() <= now).map(|(hint, _)| hint).collect();
+        let is_due = |burst: &Burst| burst.due() <= now || flush.is_some() && burst.may_be_cut_short(now);
+        let mut due: Vec<_> = bursts.extract_if(|_, burst| is_due(burst)).map(|(hint, _)| hint).collect();
         if sweep_at <= now {
             sweep_at = now + BLIND_SWEEP;
             due.extend(watches.system.lock().blind.iter().cloned());
         }
         if let Err(error) = due.iter().try_for_each(|hint| inbox.put(hint)) {
             tracing::error!(%error, "cannot queue a change");
+        }
+        if let Some(done) = flush {
+            let _ = done.send(bursts.is_empty());
         }
     }
 }
@@ -187,7 +236,7 @@ mod tests {
         let watches = Arc::new(Watches { table: Arc::default(), system: Mutex::new(system) });
         let hint = Hint::Listing { source: "local".into() };
         watches.add(Watch { folder: scratch.path().into(), hint: hint.clone(), matters: Box::new(|_| true) });
-        let work = debounce(mpsc::unbounded_channel().1, watches, inbox.clone());
+        let work = debounce(mpsc::unbounded_channel().1, mpsc::unbounded_channel().1, watches, inbox.clone());
         tokio::time::timeout(BLIND_SWEEP * 2, work).await.unwrap_err();
         assert_eq!(inbox.claim().unwrap().pop().unwrap().hint, hint);
     }

@@ -52,6 +52,8 @@ pub struct State {
     pub healthy: bool,
     /// A pass has run for this spec, and what it published is searchable.
     pub ready: bool,
+    /// When it last began to look, if no push was waiting then and all that was published is searchable.
+    pub caught_up_at: Option<Instant>,
     /// What `policy` was made from, and what follows from it, for the status and the metrics.
     pub catalog: Arc<Catalog>,
     pub admission: Arc<Admission>,
@@ -113,6 +115,7 @@ impl Follower {
             manifest: manifest.clone(),
             healthy: false,
             ready: false,
+            caught_up_at: None,
             catalog: catalog.catalog.clone(),
             admission: admission.clone(),
             report: Arc::default(),
@@ -197,6 +200,8 @@ impl Follower {
         self.state.manifest = manifest.clone();
         let rules_changed = (edited || self.secrets_read_at.elapsed() >= POLL) && self.follow_rules(edited);
 
+        // A run publishes before it clears the inbox, so these are read in the other order.
+        let idle_at = Some(Instant::now()).filter(|_| self.volume.inbox().count().is_ok_and(|waiting| waiting == 0));
         let now = Timestamp::now();
         let expired = self.snapshot.expires_at.is_some_and(|at| at <= now);
         self.memory.keep_sources_of(&manifest.index.spec);
@@ -224,6 +229,7 @@ impl Follower {
         self.readiness.observe(&self.snapshot, &self.zoekt, Instant::now());
 
         let report = self.make_report();
+        self.state.caught_up_at = idle_at.filter(|_| self.readiness.settled);
         self.state.healthy = self.readiness.started;
         self.state.ready = report.searchable && report.covers(&manifest.index.spec);
         self.state.report = Arc::new(report);

@@ -158,6 +158,44 @@ fn every_kind_of_checkout_has_its_history() -> Result<()> {
 }
 
 #[test]
+fn a_call_sees_the_save_before_it_or_says_that_it_may_not() -> Result<()> {
+    let laptop = Laptop::new()?;
+    laptop.write("app/a.txt", "needle")?;
+    let mut agent = laptop.agent(&["app"])?;
+    agent.files("needle")?;
+    for word in (0..10).map(|round| format!("saved_{round}")) {
+        laptop.write("app/a.txt", &word)?;
+        let answer = agent.call("search_code", json!({"query": word}))?;
+        assert!(answer.contains("1 file matches") || answer.contains("Files are changing"), "{answer}");
+    }
+    Ok(())
+}
+
+#[test]
+fn a_shell_gets_search_by_meaning_at_the_first_try() -> Result<()> {
+    let laptop = Laptop::new()?;
+    laptop.write("app/pay.py", "def retry_payment():\n    pass\n")?;
+    let done = laptop.run(&["call", "-C", "app", "search_semantic", "retry payments"])?;
+    assert!(String::from_utf8(done.stdout)?.contains("pay.py"));
+    Ok(())
+}
+
+#[test]
+fn line_endings_change_no_match_and_a_bare_repository_is_no_code() -> Result<()> {
+    let laptop = Laptop::new()?;
+    laptop.write("app/lf.go", "package main\nimport x\n")?;
+    laptop.write("app/crlf.go", "package main\r\nimport x\r\n")?;
+    laptop.repo("other")?.git(["init", "--quiet", "--bare", "../app/bare.git"])?;
+    laptop.write("app/bare.git/config", "package main\nimport x\n")?;
+    let mut agent = laptop.agent(&["app"])?;
+    for (query, literal) in [("main$", false), (r"main\nimport", false), ("package main\nimport", true)] {
+        let answer = agent.call("search_code", json!({"query": query, "literal": literal}))?;
+        assert_eq!(codeindex_e2e::local::files_in(&answer), ["local/app crlf.go", "local/app lf.go"], "{query}");
+    }
+    Ok(())
+}
+
+#[test]
 fn a_sparse_checkout_is_said_to_be_one() -> Result<()> {
     let laptop = Laptop::new()?;
     let repo = laptop.repo("app")?;
