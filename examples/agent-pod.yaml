@@ -1,5 +1,6 @@
 # An agent in the cluster needs no Secret. It sends the token in /var/run/codeindex/token as its bearer token, reading
-# the file for each call because the kubelet renews it. company.yaml has the grant for this account.
+# the file for each call because the kubelet renews it. company.yaml has the grant for this account, so
+# apply it in the namespace agents, after `kubectl create serviceaccount reviewer`.
 apiVersion: v1
 kind: Pod
 metadata:

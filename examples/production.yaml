@@ -26,7 +26,7 @@ spec:
     metricsFrom:
       - namespaceSelector:
           matchLabels: {kubernetes.io/metadata.name: monitoring}
-  storage: {size: 100Gi, className: ssd}
+  storage: {size: 100Gi}  # className chooses a StorageClass, and cannot be changed later
   resources:
     zoekt:
       requests: {cpu: 1, memory: 8Gi}

@@ -246,7 +246,11 @@ impl Trace<'_> {
             (.., None) => (Stage::Listing, "the source has not been listed yet".to_owned()),
             (.., Some(at)) => {
                 let why = "either it does not exist, or the service account cannot read it";
-                (Stage::Listing, format!("the host did not list it at {at:.0}: {why}"))
+                let likeness = |name: &String| strsim::osa_distance(&name.to_lowercase(), &self.name.to_lowercase());
+                let nearest = self.catalog.repos.values().map(|repo| repo.name()).min_by_key(likeness);
+                let is_near = |name: &String| likeness(name) <= 1 || self.name.strip_suffix(".git") == Some(name);
+                let hint = nearest.filter(is_near).map(|name| format!(". Did you mean {name}?")).unwrap_or_default();
+                (Stage::Listing, format!("the host did not list it at {at:.0}: {why}{hint}"))
             }
         }
     }

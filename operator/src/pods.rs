@@ -83,7 +83,11 @@ pub fn describe_exit(exit: &ContainerStateTerminated) -> String {
 pub fn why_stuck(pod: &Pod, now: Timestamp) -> Option<String> {
     let name = pod.name_any();
     if let Some(why) = why_unschedulable(pod) {
-        return Some(format!("pod {name} cannot be scheduled: {why}"));
+        let hint = match why.contains("unbound immediate PersistentVolumeClaims") {
+            true => "; `kubectl describe pvc` tells why, most often that storage.className names no StorageClass",
+            false => "",
+        };
+        return Some(format!("pod {name} cannot be scheduled: {why}{hint}"));
     }
     let of_container = containers(pod).find_map(|container| {
         let waiting = container.state.as_ref()?.waiting.as_ref()?;

@@ -41,6 +41,7 @@ use crate::{
     validation = Rule::new("self.metadata.name.matches('^[a-z]([-a-z0-9]{0,38}[a-z0-9])?$')")
         .message("metadata.name must be at most 40 lower-case letters, digits and hyphens, starting with a letter"),
     printcolumn(name = "Ready", type_ = "string", json_path = ".status.conditions[?(@.type==\"Ready\")].status"),
+    printcolumn(name = "Synced", type_ = "string", json_path = ".status.conditions[?(@.type==\"Synced\")].status"),
     printcolumn(name = "Repos", type_ = "integer", json_path = ".status.repositories.searchable"),
     printcolumn(name = "Sync", type_ = "string", json_path = ".status.sync"),
     printcolumn(name = "Last Indexed", type_ = "date", json_path = ".status.lastIndexedTime"),

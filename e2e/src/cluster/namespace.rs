@@ -31,9 +31,9 @@ impl Namespace {
         self.cluster.kubectl_in(&self.name, arguments)
     }
 
-    /// Has a shell run a line that starts with `kubectl`, here. After `seconds` it is stopped, and exits with 124.
+    /// Has a shell run a line of `kubectl` commands here. After `seconds` it is stopped, and exits with 124.
     pub fn shell(&self, line: &str, seconds: u32) -> Result<Output> {
-        let line = line.replacen("kubectl", &format!("timeout {seconds} kubectl --namespace {}", self.name), 1);
+        let line = line.replace("kubectl", &format!("timeout {seconds} kubectl --namespace {}", self.name));
         Ok(Command::new("bash").args(["-c", &line]).env("KUBECONFIG", &self.cluster.kubeconfig).output()?)
     }
 

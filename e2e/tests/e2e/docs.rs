@@ -45,7 +45,10 @@ fn check_yaml(block: &str) -> Result<()> {
         "sources" | "server" => check_in_index("/spec", fragment),
         "- name" => check_in_index("/spec/sources", fragment),
         "{name" => check_in_index("/spec/access/issuers/0", fragment),
-        "permissions" => check_in_index("/spec/sources/0", fragment),
+        "permissions" => check_in_index(
+            "/spec/sources",
+            json!([{"name": "git", "gitlab": {}, "permissions": fragment["permissions"]}]),
+        ),
         "monitoring" => {
             laptop.write("values.yaml", block)?;
             let mut helm = laptop.shell(tool("helm")?);
@@ -132,13 +135,15 @@ fn every_link_leads_somewhere() -> Result<()> {
 #[test]
 fn every_invariant_names_a_test_that_exists() -> Result<()> {
     let page = fs::read_to_string(project().join("docs/architecture.md"))?;
-    let tests = output(Command::new("grep").args(["-rhoE", r"fn \w{20,}\("]).arg(project().join("e2e/tests")))?;
+    let tests = output(
+        Command::new("grep").args(["-rhoE", r"fn \w{20,}\(", "--include=*.rs", "--exclude-dir=target"]).arg(project()),
+    )?;
     let rows: Vec<_> =
         page.split("## Invariants").skip(1).flat_map(str::lines).filter(|it| it.ends_with("` |")).collect();
     assert!(rows.len() >= 20);
     for names in rows.iter().filter_map(|row| row.rsplit('|').nth(1)) {
         for name in names.split(',').map(|name| name.trim_matches([' ', '`'])) {
-            assert!(tests.contains(&format!("fn {name}(")), "no scenario is named {name}");
+            assert!(tests.contains(&format!("fn {name}(")), "no test is named {name}");
         }
     }
     Ok(())

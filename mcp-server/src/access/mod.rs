@@ -12,6 +12,7 @@ use codeindex_volume::{Scope, Served};
 use futures::future::join_all;
 pub use gates::Gates;
 pub use grants::{Grants, ShutOut};
+pub(crate) use pattern::reaches;
 use permissions::Gate;
 
 use crate::auth::Caller;

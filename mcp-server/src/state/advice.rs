@@ -5,6 +5,8 @@ use std::collections::BTreeSet;
 use codeindex_crds::{CodeIndexSpec, Problem, Report, Source, Span};
 use codeindex_volume::{Catalog, Index};
 
+use crate::access::reaches;
+
 /// Nothing until a pass has run for this spec, since what an earlier one found may no longer hold.
 pub fn advice(spec: &CodeIndexSpec, catalog: &Catalog) -> Vec<Problem> {
     let Some(pass) = catalog.pass.as_ref().filter(|pass| pass.fingerprint == spec.sync_fingerprint()) else {
@@ -24,10 +26,24 @@ pub fn advice(spec: &CodeIndexSpec, catalog: &Catalog) -> Vec<Problem> {
         let (limit, rest) = (Index::MAX_REFS, repo.refs_left_out);
         Problem::new(repo.name(), format!("only {limit} refs can be indexed, which leaves out the {rest} oldest"))
     });
-    lag.into_iter().chain(of_sources).chain(crowded).take(Report::MAX_LISTED).collect()
+    let shut_out = tokens_without_account(spec);
+    lag.into_iter().chain(shut_out).chain(of_sources).chain(crowded).take(Report::MAX_LISTED).collect()
 }
 
-/// The owners of which this cell has no repository.
+/// Only an issuer's users have accounts on a host, so `permissions` takes from other callers what a grant gives them.
+fn tokens_without_account(spec: &CodeIndexSpec) -> impl Iterator<Item = Problem> {
+    let grants = spec.access.grants.iter().enumerate().filter(|(_, grant)| grant.to.issuer.is_none());
+    grants.filter_map(|(position, grant)| {
+        let source = spec.sources.iter().find(|source| {
+            source.permissions.as_ref().is_some_and(|permissions| !permissions.exempt.contains(&grant.to))
+                && grant.repos.iter().any(|glob| reaches(glob, &source.name))
+        })?;
+        let message = format!("it gives nothing of source {} until permissions.exempt names its caller", source.name);
+        Some(Problem::new(format!("spec.access.grants[{position}]"), message))
+    })
+}
+
+/// The sources and owners of which this cell has no repository.
 pub fn unmatched_owners(spec: &CodeIndexSpec, catalog: &Catalog) -> Vec<Problem> {
     let of_sources = spec.sources.iter().enumerate().flat_map(|(position, source)| {
         idle_owners(source, catalog).into_iter().map(move |owner| {
@@ -35,7 +51,21 @@ pub fn unmatched_owners(spec: &CodeIndexSpec, catalog: &Catalog) -> Vec<Problem>
             Problem::new(format!("spec.sources[{position}].owners[{owner}]"), message)
         })
     });
-    of_sources.collect()
+    let empty = spec.sources.iter().enumerate().filter(|(_, source)| lists_nothing(source, catalog));
+    let empty = empty.map(|(position, source)| {
+        let why = if source.secret_ref.is_none() { "; without secretRef, only public ones are listed" } else { "" };
+        Problem::new(format!("spec.sources[{position}]"), format!("the host lists no repository{why}"))
+    });
+    empty.chain(of_sources).collect()
+}
+
+/// With `owners`, each of those is named instead.
+fn lists_nothing(source: &Source, catalog: &Catalog) -> bool {
+    let state = catalog.sources.get(&source.name).filter(|_| source.owners.is_empty() && source.folders.is_none());
+    state.is_some_and(|state| state.error.is_none() && state.listed_at.is_some() && state.left_out.is_empty())
+        && source.include.is_empty()
+        && source.exclude.is_empty()
+        && !catalog.repos.values().any(|repo| repo.source == source.name && repo.hidden.is_none())
 }
 
 /// The positions of the owners under which the last listing, if it succeeded, had nothing.
@@ -60,6 +90,20 @@ mod tests {
 
     use super::*;
     use crate::testing::{manifest, repo};
+
+    #[test]
+    fn a_source_that_lists_nothing_and_a_token_that_permissions_shut_out_are_named() {
+        let permissions =
+            json!({"secretRef": {"name": "admin"}, "identity": {"issuer": "sso"}, "exempt": [{"token": "ci"}]});
+        let grants = ["ci", "bot"].map(|token| json!({"to": {"token": token}, "repos": ["**"]}));
+        let sources = json!([{"name": "git", "github": {}, "permissions": permissions}]);
+        let spec = manifest(json!({"sources": sources, "access": {"grants": grants}})).index.spec;
+        let mut catalog = Catalog::default();
+        catalog.sources.insert("git".into(), SourceState { listed_at: Some(Timestamp::now()), ..Default::default() });
+        assert!(unmatched_owners(&spec, &catalog)[0].message.contains("without secretRef"));
+        let fields: Vec<_> = tokens_without_account(&spec).map(|problem| problem.field).collect();
+        assert_eq!(fields, ["spec.access.grants[1]"]);
+    }
 
     #[test]
     fn lag_throttling_idle_owners_and_surplus_refs_are_named() {

@@ -49,7 +49,7 @@ async fn run(args: &Args, call: &Call) -> Outcome {
 }
 
 pub(super) const NOTHING_VISIBLE: &str =
-    "You have no repositories here: none is granted to you, or the first sync has not finished.";
+    "You have no repositories here: none is granted to you, or none of those can be served now.";
 
 pub(super) fn matching<'a>(call: &'a Call, query: Option<&str>) -> Vec<RepoHandle<'a>> {
     let selected = repos::select(&call.scope, query).unwrap_or_default();
