@@ -133,7 +133,7 @@ impl Scope {
         self.repo_at(*self.served.positions_by_build.get(&build)?)
     }
 
-    fn repo_at(&self, position: u32) -> Option<RepoHandle<'_>> {
+    pub fn repo_at(&self, position: u32) -> Option<RepoHandle<'_>> {
         self.visible.contains(position).then(|| self.handle(position)).flatten()
     }
 

@@ -7,7 +7,7 @@ use codeindex_volume::{Served, ServedRepo};
 use roaring::{MultiOps, RoaringBitmap};
 
 use super::pattern::{MAX_EXPANSIONS, Template, matching, reaches, starting_with};
-use crate::auth::{Caller, digest};
+use crate::auth::Caller;
 
 const REMEMBERED_CALLERS: u64 = 4096;
 
@@ -48,8 +48,6 @@ pub struct Grants {
     access: Access,
     denials: Vec<Who>,
     sources: Vec<String>,
-    /// A hash of what grants can tell about the repositories, in their order.
-    repos_digest: [u8; 32],
     rules: Vec<Rule>,
     /// Grants and globs that match no repository.
     pub unmatched: Vec<Problem>,
@@ -68,17 +66,21 @@ impl Grants {
             denials: denials(&spec.access),
             sources: spec.sources.iter().map(|source| source.name.clone()).collect(),
             unmatched: rules.iter().filter_map(|rule| rule.unmatched(served.repos())).collect(),
-            repos_digest: digest_of(served),
             rules,
             by_caller: by_caller.build(),
         }
     }
 
-    /// Whether its positions mean the same repositories in `served`, under `spec`.
-    pub fn holds_for(&self, spec: &CodeIndexSpec, served: &Served) -> bool {
+    /// Whether its positions mean the same repositories in `served` as they do in `earlier`, under `spec`.
+    pub fn holds_for(&self, spec: &CodeIndexSpec, earlier: &Served, served: &Served) -> bool {
+        let is_alike = |a: &ServedRepo, b: &ServedRepo| {
+            Arc::ptr_eq(&a.repo, &b.repo)
+                || (&a.name, &a.repo.host_id, &a.repo.facts.topics) == (&b.name, &b.repo.host_id, &b.repo.facts.topics)
+        };
         self.access == spec.access
             && self.sources.iter().eq(spec.sources.iter().map(|source| &source.name))
-            && self.repos_digest == digest_of(served)
+            && earlier.repos().len() == served.repos().len()
+            && earlier.repos().iter().zip(served.repos()).all(|(a, b)| is_alike(a, b))
     }
 
     /// `all` is the list of a snapshot that this [holds for](Self::holds_for).
@@ -157,12 +159,6 @@ fn denials(access: &Access) -> Vec<Who> {
         denials.extend(meant.map(|issuer| Who { issuer: Some(issuer.name.clone()), ..who.clone() }));
     }
     denials
-}
-
-/// Holding on to the snapshot instead would keep a whole old catalog in memory.
-fn digest_of(served: &Served) -> [u8; 32] {
-    let facts: Vec<_> = served.repos().iter().map(|at| (&at.name, &at.repo.host_id, &at.repo.facts.topics)).collect();
-    digest(&serde_json::to_string(&facts).expect("names are plain data"))
 }
 
 struct Globs {

@@ -34,7 +34,7 @@ impl Policy {
         source_notices: BTreeMap<String, String>,
         earlier: Option<&Self>,
     ) -> Self {
-        let grants = match earlier.filter(|earlier| earlier.grants.holds_for(spec, &served)) {
+        let grants = match earlier.filter(|earlier| earlier.grants.holds_for(spec, &earlier.served, &served)) {
             Some(earlier) => earlier.grants.clone(),
             None => Arc::new(Grants::new(spec, &served)),
         };

@@ -1,9 +1,8 @@
 //! The spec applied to the catalog. The server does this itself, so narrowing needs no sync and no Git host.
 
-use std::collections::HashMap;
-
 use codeindex_crds::{Cell, LeftOut, Manifest, Problem, RepoFacts, RepoKey, Selection, Span, Visibility};
 use codeindex_volume::{Catalog, HiddenBecause, HiddenFiles, Repo};
+use foldhash::HashMap;
 use jiff::Timestamp;
 
 use crate::access::Gates;

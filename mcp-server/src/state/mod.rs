@@ -92,6 +92,7 @@ pub struct Follower {
     admission: Arc<Admission>,
     snapshot: Snapshot,
     advice: Vec<Problem>,
+    semantic: String,
     unmatched_owners: Vec<Problem>,
     readiness: Readiness,
     state: State,
@@ -108,7 +109,7 @@ impl Follower {
         gates.follow(&manifest);
         let tokens = TokenValues::read(&spec.access.tokens, &manifest.secrets);
         let admission = Arc::new(Admission::new(&manifest, &gates));
-        let snapshot = Snapshot::new(&volume, &catalog.catalog, &admission, &Loaded::new(), None, Timestamp::now());
+        let snapshot = Snapshot::new(&volume, &catalog.catalog, &admission, &Loaded::default(), None, Timestamp::now());
         let state = State {
             authenticator: Arc::new(Authenticator::new(&manifest, &tokens, cluster_keys.as_ref(), None)),
             policy: Arc::new(Policy::new(spec, snapshot.served.clone(), &gates, snapshot.notices.clone(), None)),
@@ -129,6 +130,7 @@ impl Follower {
             hook_problems: hook_problems(&manifest),
             gates,
             admission,
+            semantic: semantic::describe(&spec.semantic, &snapshot.served),
             snapshot,
             advice: advice::advice(spec, &catalog.catalog),
             unmatched_owners: advice::unmatched_owners(spec, &catalog.catalog),
@@ -218,6 +220,7 @@ impl Follower {
                 let notice = format!("Source {source} has no room to be indexed in, so it may be out of date.");
                 self.snapshot.notices.entry(source.clone()).or_insert(notice);
             }
+            self.semantic = semantic::describe(&manifest.index.spec.semantic, &self.snapshot.served);
             self.advice = advice::advice(&manifest.index.spec, catalog);
             self.unmatched_owners = advice::unmatched_owners(&manifest.index.spec, catalog);
             let (served, notices) = (self.snapshot.served.clone(), self.snapshot.notices.clone());

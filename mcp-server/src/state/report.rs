@@ -3,7 +3,7 @@
 use codeindex_crds::{InboxReport, PassReport, Problem, ProgressReport, Report};
 use codeindex_volume::{Disk, Progress};
 
-use super::{Follower, semantic};
+use super::Follower;
 
 impl Follower {
     pub(super) fn make_report(&self) -> Report {
@@ -40,7 +40,7 @@ impl Follower {
             repositories: snapshot.counts,
             holdings: holdings.filter(|keys| keys.0.len() <= Report::MAX_HOLDINGS),
             unmatched: Vec::new(),
-            semantic: Some(semantic::describe(&index.spec.semantic, &snapshot.served)),
+            semantic: Some(self.semantic.clone()),
             last_indexed_at: snapshot.last_indexed_at,
             problems: problems.take(Report::MAX_LISTED).collect(),
             warnings: self.state.authenticator.warnings(&index.spec.access),

@@ -1,14 +1,12 @@
 //! Turns the catalog into what is served, moving each repository to its new index once Zoekt has loaded that whole.
 
-use std::{
-    collections::{BTreeMap, HashMap},
-    sync::Arc,
-};
+use std::{collections::BTreeMap, sync::Arc};
 
 use codeindex_crds::{Counts, Problem, RepoKeys, Selection};
 use codeindex_volume::{
     BuildId, Catalog, HiddenBecause, Index, IndexedRef, Repo, RepoNumber, Served, ServedRepo, Volume,
 };
+use foldhash::{HashMap, HashMapExt};
 use jiff::Timestamp;
 
 use super::admission::{Admission, Withheld, key_of};
@@ -52,17 +50,19 @@ impl Snapshot {
         let admitted = admitted(catalog, admission, now);
         let counted = catalog.repos.values().filter(|repo| admission.counts(repo)).count();
         let mut counts = Counts::default();
-        let (mut awaited, mut loaded_versions) = (HashMap::new(), HashMap::new());
+        let (mut awaited, mut loaded_versions) = (HashMap::new(), HashMap::with_capacity(admitted.len()));
         let (mut repos, mut has_gaps) = (Vec::with_capacity(admitted.len()), false);
         let rationed = catalog.pass.as_ref().filter(|pass| pass.lag_seconds.is_some());
         let behind_if_checked_before = rationed.and_then(|pass| pass.finished_at.checked_sub(admission.interval).ok());
         for (name, (published, selection)) in admitted {
-            let before = earlier.and_then(|earlier| earlier.loaded_versions.get(&published.number));
-            let version = [Some(published), before.filter(|before| is_same_repo(before, published))]
-                .into_iter()
-                .flatten()
-                .find(|version| missing_builds(version, loaded).next().is_none());
-            awaited.extend(missing_builds(published, loaded).map(|build| (build, name.clone())));
+            let missing: Vec<_> = missing_builds(published, loaded).collect();
+            awaited.extend(missing.iter().map(|build| (*build, name.clone())));
+            let version = match missing.is_empty() {
+                true => Some(published),
+                false => earlier.and_then(|earlier| earlier.loaded_versions.get(&published.number)).filter(|before| {
+                    is_same_repo(before, published) && missing_builds(before, loaded).next().is_none()
+                }),
+            };
             has_gaps |= version.is_none();
             loaded_versions.extend(version.filter(|it| it.index.is_some()).map(|it| (it.number, it.clone())));
 

@@ -1,9 +1,10 @@
 //! The connection to Zoekt.
 
-use std::{collections::HashMap, net::SocketAddr};
+use std::net::SocketAddr;
 
 use codeindex_volume::BuildId;
 use codeindex_zoekt::{Address, Client, Turns, query::Query};
+use foldhash::HashMap;
 
 use super::{outlines::Shortcuts, selection::id_set, sketches::Sketches};
 use crate::{

@@ -1,13 +1,14 @@
 //! Repositories' layers, opened once and kept until something that they follow from changes.
 
 use std::{
-    hash::{DefaultHasher, Hash, Hasher},
+    hash::{BuildHasher, Hash, Hasher},
     sync::Arc,
     time::Duration,
 };
 
 use codeindex_semantic::{About, Part, Segment, VERSION, Vectors};
 use codeindex_volume::{RepoHandle, RepoNumber};
+use foldhash::quality::FixedState;
 
 /// Each holds a mapping or two, of the 65,000 that a process may have.
 const MOST_KEPT: u64 = 25_000;
@@ -31,11 +32,16 @@ impl Loaded {
 }
 
 #[derive(Clone, Debug)]
-pub(crate) struct Layers(moka::sync::Cache<RepoNumber, Arc<Loaded>>);
+pub(crate) struct Layers(moka::sync::Cache<RepoNumber, Arc<Loaded>, FixedState>);
 
 impl Default for Layers {
     fn default() -> Self {
-        Self(moka::sync::Cache::builder().max_capacity(MOST_KEPT).time_to_idle(IDLE_TIME).build())
+        Self(
+            moka::sync::Cache::builder()
+                .max_capacity(MOST_KEPT)
+                .time_to_idle(IDLE_TIME)
+                .build_with_hasher(FixedState::default()),
+        )
     }
 }
 
@@ -43,7 +49,7 @@ impl Layers {
     /// `hidden` and `model` are the fingerprints of the spec's file rules and of its model. Blocks.
     pub(super) fn of(&self, handle: RepoHandle, hidden: &str, model: Option<&str>) -> Arc<Loaded> {
         let repo = handle.repo();
-        let mut hasher = DefaultHasher::new();
+        let mut hasher = FixedState::default().build_hasher();
         (hidden, model, &repo.layer, &repo.path, &repo.facts.description, &repo.facts.topics).hash(&mut hasher);
         repo.index.iter().flat_map(|index| index.builds()).for_each(|build| build.id.hash(&mut hasher));
         let stamp = hasher.finish();

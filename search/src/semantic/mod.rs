@@ -66,7 +66,8 @@ pub struct Ranked<'a> {
 struct Ranking {
     scope: Scope,
     layers: Layers,
-    repos: Vec<String>,
+    /// Positions in the scope.
+    repos: Vec<u32>,
     query: Query,
     filter: FileFilter,
     model: Option<String>,
@@ -168,7 +169,7 @@ impl Ranking {
         Ok(Self {
             scope: selection.scope.clone(),
             layers: searcher.layers.clone(),
-            repos: selection.targets.iter().map(|target| target.repo.name().to_owned()).collect(),
+            repos: selection.targets.iter().map(|target| target.repo.position()).collect(),
             filter: FileFilter::new(selection, &query)?,
             model: model.map(Embeddings::fingerprint),
             query,
@@ -177,7 +178,7 @@ impl Ranking {
     }
 
     fn repos(&self) -> Vec<RepoHandle<'_>> {
-        self.repos.iter().filter_map(|name| self.scope.repo(name)).collect()
+        self.repos.iter().filter_map(|position| self.scope.repo_at(*position)).collect()
     }
 
     fn files(&self) -> usize {
