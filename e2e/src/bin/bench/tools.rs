@@ -1,6 +1,7 @@
 //! Every tool through HTTP, stdio and the shell, beside the plain program that does the same.
 //!
 //! One `codeindex up` serves each corpus as folders, so the three interfaces reach the same index.
+//! `CODEINDEX_TOOL_CORPUS` names the only one to measure.
 
 use std::{
     collections::BTreeSet,
@@ -122,14 +123,16 @@ fn calls(Draw { repo, served_as, path, name }: &Draw) -> Vec<(&'static str, Valu
     let words = |words: &[&str]| Some(words.iter().map(|word| word.to_string()).collect());
     let (folder, blob) = (repo.path.to_string_lossy(), format!("HEAD:{path}"));
     let git = |arguments: &[&str]| words(&[&["git", "-C", &folder], arguments].concat());
-    let ripgrep = |flag| words(&["rg", "--no-config", "--line-number", flag, name, FOLDER]);
+    // Debian's Linux ignores all of its own files.
+    let ripgrep = |flag| words(&["rg", "--no-config", "--no-ignore", "--line-number", flag, name, FOLDER]);
     vec![
+        // First, or another tool would have parsed the file already.
+        ("file_symbols", in_file.clone(), words(&["universal-ctags", "-x", &format!("{folder}/{path}")])),
         ("search_code", json!({"query": name}), ripgrep("--smart-case")),
         ("search_semantic", json!({"query": format!("where is {} handled", name.replace('_', " "))}), None),
         ("find_symbol", json!({"name": name}), None),
         ("find_references", json!({"name": name}), ripgrep("--word-regexp")),
         ("read_file", in_file.clone(), git(&["show", &blob])),
-        ("file_symbols", in_file.clone(), words(&["universal-ctags", "-x", &format!("{folder}/{path}")])),
         ("list_files", in_repo.clone(), git(&["ls-tree", "HEAD"])),
         ("list_repos", json!({}), None),
         ("git_log", in_file.clone(), git(&["log", "--", path])),
