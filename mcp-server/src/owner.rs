@@ -90,7 +90,8 @@ impl Owner {
 
     /// Tells whether all that is in the inbox became searchable. The first pass has a wait and a notice of its own.
     async fn wait_for_edits(&self, patience: Duration) -> bool {
-        let since = Some(Instant::now()).filter(|_| self.server.volume.inbox().count().is_ok_and(|count| count > 0));
+        let asked = Instant::now();
+        let since = self.server.volume.inbox().count().is_ok_and(|count| count > 0).then_some(asked);
         let has_them = |state: &Arc<State>| !state.ready || state.caught_up_at.is_some() && state.caught_up_at >= since;
         timeout(patience, self.server.states.clone().wait_for(has_them)).await.is_ok()
     }

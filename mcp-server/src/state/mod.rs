@@ -203,7 +203,7 @@ impl Follower {
         let rules_changed = (edited || self.secrets_read_at.elapsed() >= POLL) && self.follow_rules(edited);
 
         // A run publishes before it clears the inbox, so these are read in the other order.
-        let idle_at = Some(Instant::now()).filter(|_| self.volume.inbox().count().is_ok_and(|waiting| waiting == 0));
+        let (began, was_idle) = (Instant::now(), self.volume.inbox().count().is_ok_and(|waiting| waiting == 0));
         let now = Timestamp::now();
         let expired = self.snapshot.expires_at.is_some_and(|at| at <= now);
         self.memory.keep_sources_of(&manifest.index.spec);
@@ -232,7 +232,7 @@ impl Follower {
         self.readiness.observe(&self.snapshot, &self.zoekt, Instant::now());
 
         let report = self.make_report();
-        self.state.caught_up_at = idle_at.filter(|_| self.readiness.settled);
+        self.state.caught_up_at = (was_idle && self.readiness.settled).then_some(began);
         self.state.healthy = self.readiness.started;
         self.state.ready = report.searchable && report.covers(&manifest.index.spec);
         self.state.report = Arc::new(report);
