@@ -2,13 +2,13 @@
 
 use std::{net::SocketAddr, path::PathBuf, process::ExitCode, sync::Arc};
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, ensure};
 use codeindex_crds::{Manifest, Place};
 use codeindex_mcp_server::{Explanation, status::EXPLAIN_PATH};
 use codeindex_operator::cell::Cluster;
 use codeindex_volume::Volume;
 
-use crate::status;
+use crate::{folders, status};
 
 /// A search pod has all that it needs in its environment.
 #[derive(clap::Args)]
@@ -18,9 +18,12 @@ pub struct Flags {
     /// A caller: a token's claims as JSON, `sub=ann,groups=a,groups=b`, `token=NAME` or `serviceAccount=NS/NAME`.
     #[arg(long = "as", value_name = "CLAIMS")]
     caller: Option<String>,
-    /// A file that holds the CodeIndex or its Secrets. Not needed in a search pod.
+    /// A file that holds the CodeIndex or its Secrets; may be repeated. Not needed in a search pod.
     #[arg(short = 'f', long = "filename", value_name = "FILE")]
     files: Vec<PathBuf>,
+    /// Ask about the index of these folders, as `stdio` was given them [default: those of `codeindex add`, else the current one].
+    #[arg(short = 'C', long = "dir", value_name = "DIR", conflicts_with_all = ["caller", "files"])]
+    folders: Vec<PathBuf>,
     /// The folder that `up` or `sync` was given.
     #[arg(long, env = "CODEINDEX_DATA", value_name = "DIR")]
     data: Option<PathBuf>,
@@ -37,14 +40,17 @@ pub struct Flags {
 }
 
 pub async fn run(flags: Flags) -> Result<ExitCode> {
-    let manifest = match (&flags.index, &flags.namespace, flags.secrets) {
-        _ if !flags.files.is_empty() => Arc::new(Manifest::load(&flags.files)?),
+    let with_volume = |manifest: Arc<Manifest>| anyhow::Ok((existing_volume(flags.data, &manifest)?, manifest));
+    let (volume, manifest) = match (&flags.index, &flags.namespace, flags.secrets) {
+        _ if !flags.files.is_empty() => with_volume(Arc::new(Manifest::load(&flags.files)?))?,
         (Some(index), Some(namespace), Some(secrets)) => {
-            Cluster::connect(namespace).await?.follow(index, flags.cell, secrets).await?.borrow().clone()
+            let followed = Cluster::connect(namespace).await?.follow(index, flags.cell, secrets).await?;
+            with_volume(followed.borrow().clone())?
         }
-        _ => bail!("give the manifest with -f, or run this in the search pod with kubectl exec"),
+        _ => folders::stored(&flags.folders)
+            .context("name other folders with -C or a manifest with -f, or run this in the search pod")?,
     };
-    let (volume, caller) = (existing_volume(flags.data, &manifest)?, flags.caller.as_deref());
+    let caller = flags.caller.as_deref();
     let explanation = match manifest.cell.topology.cells() {
         1 => codeindex_mcp_server::explain(&manifest, &volume, flags.zoekt, &flags.repo, caller).await?,
         _ => of_all_cells(&volume, &flags.repo, caller).await?,

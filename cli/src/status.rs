@@ -13,18 +13,15 @@ use codeindex_crds::Manifest;
 use codeindex_mcp_server::status::{JSON_PATH, Query, Status, StatusListener};
 use codeindex_volume::Volume;
 use console::Term;
-use jiff::Timestamp;
 use reqwest::Client;
 use serde::{Serialize, de::DeserializeOwned};
 
-use crate::folders::{Choice, Home};
+use crate::folders;
 
 /// Where a search pod's page listens.
 pub const POD_PORT: u16 = 8081;
 /// In a local server's volume, and closed to other users: the page's address, with its secret.
 const URL_FILE: &str = "status.url";
-/// A manifest needs a token, even where nothing is served.
-const NO_CALLER: &str = "a-token-that-nothing-is-served-to";
 const WATCH_PAUSE: Duration = Duration::from_secs(1);
 const PATIENCE: Duration = Duration::from_secs(30);
 
@@ -75,8 +72,7 @@ pub async fn listen(volume: &Volume, port: u16) -> Result<StatusListener> {
 
 enum Source {
     Server { http: Client, url: String },
-    Folder { files: Vec<PathBuf>, volume: Volume },
-    Own { choice: Choice, volume: Volume },
+    Stored(Volume, Arc<Manifest>),
 }
 
 pub async fn run(flags: Flags) -> Result<()> {
@@ -116,7 +112,7 @@ impl Source {
         if !flags.files.is_empty() {
             let manifest = Manifest::load(&flags.files)?;
             let volume = crate::explain::existing_volume(flags.data.clone(), &manifest)?;
-            return Ok(Self::Folder { files: flags.files.clone(), volume });
+            return Ok(Self::Stored(volume, Arc::new(manifest)));
         }
         let http = client()?;
         let url = match (&flags.url, &flags.data, &flags.pod) {
@@ -131,11 +127,10 @@ impl Source {
                 url
             }
             _ => {
-                let choice = Choice::new(&flags.folders)?;
-                let volume = Volume::at(Home::of(&choice)?.0);
-                let advice = "pass -C with the folders that an agent uses, or --data, --url or -f";
-                ensure!(volume.root().exists(), "no server is running, and these folders have no index; {advice}");
-                return Ok(Self::Own { choice, volume });
+                let advice =
+                    "no server is running; pass -C with the folders that an agent uses, or --data, --url or -f";
+                let (volume, manifest) = folders::stored(&flags.folders).context(advice)?;
+                return Ok(Self::Stored(volume, manifest));
             }
         };
         Ok(Self::Server { http, url })
@@ -144,17 +139,14 @@ impl Source {
     async fn read(&self, query: &Query) -> Result<Status> {
         match self {
             Self::Server { http, url } => ask(http, &format!("{url}{JSON_PATH}"), query).await,
-            Self::Folder { files, volume } => Ok(Status::of_volume(Arc::new(Manifest::load(files)?), volume, query)),
-            Self::Own { choice, volume } => {
-                Ok(Status::of_volume(Arc::new(choice.manifest(NO_CALLER, Timestamp::now())?), volume, query))
-            }
+            Self::Stored(volume, manifest) => Ok(Status::of_volume(manifest.clone(), volume, query)),
         }
     }
 
     fn with_address(&self, text: String) -> String {
         match self {
             Self::Server { url, .. } => format!("Page: {url}\n{text}"),
-            Self::Folder { .. } | Self::Own { .. } => text,
+            Self::Stored(..) => text,
         }
     }
 }

@@ -22,7 +22,7 @@ pub use cell::Cell;
 pub use manifest::{Manifest, ManifestError};
 pub use problems::Problem;
 pub use reference::reference_markdown;
-pub use report::{Counts, InboxReport, PassReport, ProgressReport, Report};
+pub use report::{Counts, InboxReport, PassReport, ProgressReport, Report, SemanticState};
 pub use schedule::{Demand, History, Next, Run, RunEnd, next_sync};
 pub use schema::{crd_yaml, drop_nulls};
 pub use secrets::{SecretError, Secrets};

@@ -53,7 +53,7 @@ struct SecretMetadata {
 }
 
 impl Manifest {
-    /// Refuses what the API server would refuse. Objects of other kinds are passed over.
+    /// Refuses what the API server would refuse. Objects of other kinds are passed over. `-` is standard input.
     pub fn load(paths: &[PathBuf]) -> Result<Self, ManifestError> {
         let (mut indexes, mut secrets) = (Vec::new(), Vec::new());
         let mut cell = Cell::default();
@@ -98,7 +98,7 @@ fn read(path: &Path) -> Result<String, ManifestError> {
     use io::Read;
 
     let mut bytes = Vec::new();
-    fs::File::open(path)
+    fs::File::open(if path == "-" { "/dev/stdin".as_ref() } else { path })
         .and_then(|file| file.take(MAX_FILE_BYTES + 1).read_to_end(&mut bytes))
         .map_err(|cause| ManifestError::Read { path: path.into(), cause })?;
     if bytes.len() as u64 > MAX_FILE_BYTES {

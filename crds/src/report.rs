@@ -1,6 +1,9 @@
 //! What a server tells the operator. It is state, never an event, so a report that is missed loses nothing.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    fmt,
+};
 
 use jiff::Timestamp;
 use schemars::JsonSchema;
@@ -27,7 +30,7 @@ pub struct Report {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub holdings: Option<RepoKeys>,
     /// How search by meaning stands.
-    pub semantic: Option<String>,
+    pub semantic: Option<SemanticState>,
     pub last_indexed_at: Option<Timestamp>,
     /// What only the server can find and what keeps a part of the spec from working, such as a missing Secret.
     pub problems: Vec<Problem>,
@@ -55,6 +58,48 @@ pub struct PassReport {
     pub finished_at: Timestamp,
     /// Age in seconds of the oldest ref check when it finished, if the request budget left some repositories out.
     pub lag_seconds: Option<u64>,
+}
+
+/// The least finished come first.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub enum SemanticState {
+    Failing {
+        repo: String,
+        error: String,
+    },
+    ModelUnavailable(String),
+    Building {
+        done: u32,
+        total: u32,
+    },
+    Embedding {
+        done: u32,
+        total: u32,
+    },
+    Ready,
+    /// No repository has an index to build on.
+    Waiting,
+    Disabled,
+}
+
+impl SemanticState {
+    pub fn is_under_way(&self) -> bool {
+        matches!(self, Self::Building { .. } | Self::Embedding { .. })
+    }
+}
+
+impl fmt::Display for SemanticState {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Failing { repo, error } => write!(f, "Failing: {repo}: {error}"),
+            Self::ModelUnavailable(error) => write!(f, "ModelUnavailable: {error}"),
+            Self::Building { done, total } => write!(f, "Building: {done} of {total} repositories"),
+            Self::Embedding { done, total } => write!(f, "Embedding: {done} of {total} repositories"),
+            Self::Ready => f.write_str("Ready"),
+            Self::Waiting => f.write_str("Waiting: no repository is indexed yet"),
+            Self::Disabled => f.write_str("Disabled"),
+        }
+    }
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -121,14 +166,10 @@ impl Report {
         candidates.filter(|problem| reports.iter().all(|report| report.unmatched.contains(problem)))
     }
 
-    /// The `semantic` of the partition that is furthest behind. One with no repository has nothing to build.
+    /// The `semantic` of the partition that is furthest behind, in words.
     pub fn joint_semantic(reports: &[&Self]) -> Option<String> {
-        let least_finished_first = ["Failing", "ModelUnavailable", "Building", "Embedding"];
-        let rank =
-            |text: &str| least_finished_first.iter().position(|word| text.starts_with(word)).unwrap_or(usize::MAX);
-        let told = reports.iter().filter_map(|it| Some((it.repositories.searchable == 0, it.semantic.as_ref()?)));
-        let (_, text) = told.min_by_key(|(is_empty, text)| (*is_empty, rank(text)))?;
-        let has_count = reports.len() > 1 && text.ends_with(" repositories");
-        Some(if has_count { format!("{text} in one partition") } else { text.clone() })
+        let state = reports.iter().filter_map(|report| report.semantic.as_ref()).min()?;
+        let has_count = reports.len() > 1 && state.is_under_way();
+        Some(if has_count { format!("{state} in one partition") } else { state.to_string() })
     }
 }

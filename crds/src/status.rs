@@ -19,7 +19,7 @@ pub struct CodeIndexStatus {
     pub sync: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub repositories: Option<Counts>,
-    /// How search by meaning stands: `Disabled`, `Building`, `Embedding`, `ModelUnavailable`, `Failing` or `Ready`.
+    /// How search by meaning stands: `Disabled`, `Waiting`, `Building`, `Embedding`, `ModelUnavailable`, `Failing` or `Ready`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub semantic: Option<String>,
     /// When the newest index was built.

@@ -1,8 +1,8 @@
 //! Repository paths. A host chooses them, and they end up in URLs, names and answers.
 
-pub(crate) use codeindex_crds::is_under;
 mod problem;
 
+pub(crate) use codeindex_crds::is_under;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 pub(crate) use problem::problem;
 

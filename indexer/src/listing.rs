@@ -25,7 +25,7 @@ pub fn adopt_spec(catalog: &mut Catalog, manifest: &Manifest, full: bool, now: T
         catalog.rebuild_request = request.cloned();
     }
 
-    let origins: HashMap<_, _> = index.spec.sources.iter().map(|source| (&source.name, source.origin())).collect();
+    let origins: BTreeMap<_, _> = index.spec.sources.iter().map(|source| (&source.name, source.origin())).collect();
     catalog.sources.retain(|name, _| origins.contains_key(name));
     if full || requested {
         // What was too large is measured again.
@@ -47,7 +47,9 @@ pub fn adopt_spec(catalog: &mut Catalog, manifest: &Manifest, full: bool, now: T
 
 /// Forgets what other cells have taken over, and hides what a cell that comes back may have missed pushes to.
 fn follow_topology(catalog: &mut Catalog, cell: &Cell, now: Timestamp) {
-    catalog.repos.retain(|_, repo| cell.holds(RepoKey::of(&repo.source, &repo.origin, &repo.host_id)));
+    if cell.topology.cells() > 1 {
+        catalog.repos.retain(|_, repo| cell.holds(RepoKey::of(&repo.source, &repo.origin, &repo.host_id)));
+    }
     if let Some(pass) = &mut catalog.pass {
         pass.held.retain(|partitions| cell.topology.held.contains(partitions));
     }

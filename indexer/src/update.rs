@@ -8,8 +8,7 @@ use std::{
     },
 };
 
-use codeindex_hosts::Advertised;
-use codeindex_hosts::ErrorKind;
+use codeindex_hosts::{Advertised, ErrorKind};
 use codeindex_volume::{BuildId, Index, IndexedRef, Omissions, Repair, Repo, Volume};
 use jiff::Timestamp;
 use tokio::task::{JoinError, spawn_blocking};
@@ -212,11 +211,12 @@ impl Update {
         let Connected { spec, selection, .. } = &*self.source;
         let mut prefixes = selection.ref_prefixes();
         let mut advertised = self.advertised(mirror, &prefixes).await?;
+        let lacks_head = |advertised: &Advertised| advertised.refs.iter().all(|(name, _)| name != "HEAD");
         // Gerrit hides a HEAD on purpose, and its rights on one branch say nothing of another.
-        if spec.gerrit.is_none() && advertised.refs.iter().all(|(name, _)| name != "HEAD") {
+        if spec.gerrit.is_none() && lacks_head(&advertised) {
             prefixes.push(refs::BRANCHES.to_owned());
             advertised = self.advertised(mirror, &prefixes).await?;
-            if advertised.refs.iter().all(|(name, _)| name != "HEAD") {
+            if lacks_head(&advertised) {
                 advertised.head = refs::likeliest_default(&advertised);
             }
         }

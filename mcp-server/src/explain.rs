@@ -297,7 +297,11 @@ fn parse_caller(text: &str, access: &Access) -> Result<Caller, String> {
     let subject = text("sub").unwrap_or_default();
     let of_cluster = Principal::of_service_account(subject).filter(|_| named.and(issuer).is_none());
     let principal = match (text("token"), text("serviceAccount"), of_cluster, issuer) {
-        (Some(name), ..) => Principal::Token(name.to_owned()),
+        (Some(name), ..) if access.tokens.iter().any(|token| token.name == name) => Principal::Token(name.to_owned()),
+        (Some(name), ..) => {
+            let tokens = access.tokens.iter().map(|token| &token.name).join(", ");
+            return Err(format!("access.tokens has no {name:?}, only [{tokens}]"));
+        }
         (_, Some(name), ..) => Principal::ServiceAccount(name.to_owned()),
         (.., Some(account), _) => account,
         (.., Some(issuer)) => Principal::User { issuer: issuer.name.clone(), subject: subject.to_owned() },

@@ -5,6 +5,7 @@ use std::{
     time::{Duration, Instant},
 };
 
+use codeindex_crds::SemanticState;
 use codeindex_volume::Progress;
 use rmcp::model::JsonObject;
 use tokio::time::timeout;
@@ -101,8 +102,7 @@ impl Owner {
         let mut states = self.server.states.clone();
         loop {
             let report = self.server.state().report.clone();
-            let is_under_way = |how: &String| how.starts_with("Building") || how.starts_with("Embedding");
-            if report.repositories.searchable == 0 || !report.semantic.as_ref().is_some_and(is_under_way) {
+            if !report.semantic.as_ref().is_some_and(SemanticState::is_under_way) {
                 return;
             }
             if timeout(STALL, states.wait_for(|state| state.report.semantic != report.semantic)).await.is_err() {

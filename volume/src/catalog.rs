@@ -236,7 +236,7 @@ impl HiddenBecause {
 impl Repo {
     /// The name that callers and grants use.
     pub fn name(&self) -> String {
-        format!("{}/{}", self.source, self.path)
+        [&*self.source, &self.path].join("/")
     }
 
     pub fn is_confirmed(&self, max_stale: Duration, now: Timestamp) -> bool {

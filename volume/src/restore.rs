@@ -1,6 +1,5 @@
 //! A volume that has gone back in time. Its catalog lists what has been hidden since, and its numbers have been used.
 
-use aws_lc_rs::rand;
 use jiff::Timestamp;
 
 use crate::{Catalog, Repo, Volume};
@@ -14,7 +13,7 @@ impl Catalog {
     /// them as those of whichever repository got the same number.
     pub fn afresh() -> Self {
         let mut catalog = Self::default();
-        catalog.next_number += random_below(HIGHEST_FIRST_NUMBER);
+        catalog.next_number += rand::random_range(..HIGHEST_FIRST_NUMBER);
         catalog
     }
 
@@ -34,7 +33,7 @@ impl Catalog {
         if self.distrusted_before < Some(time) {
             self.distrusted_before = Some(time);
             self.pass.take_if(|pass| pass.finished_at < time);
-            self.next_number = self.next_number.saturating_add(LONGEST_LEAP / 16 + random_below(LONGEST_LEAP));
+            self.next_number = self.next_number.saturating_add(LONGEST_LEAP / 16 + rand::random_range(..LONGEST_LEAP));
         }
     }
 
@@ -55,12 +54,6 @@ impl Catalog {
         repo.confirmed_at < self.distrusted_before
             || self.is_unchecked_since_restore(repo) && repo.error.is_none() && self.is_rechecking(&repo.source)
     }
-}
-
-fn random_below(limit: u32) -> u32 {
-    let mut bytes = [0; 4];
-    rand::fill(&mut bytes).expect("the system has a source of randomness");
-    u32::from_le_bytes(bytes) % limit
 }
 
 #[cfg(test)]

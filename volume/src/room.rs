@@ -3,7 +3,6 @@
 
 use std::{fs::File, io::Write, path::PathBuf};
 
-use aws_lc_rs::rand;
 use serde::{Deserialize, Serialize};
 
 use crate::{Volume, VolumeError};
@@ -86,7 +85,12 @@ impl Volume {
         }
         // As much as fits. Zeros would take no room on a filesystem that compresses.
         let mut noise = [0; RESERVE_STEP_BYTES];
-        while length(&reserve) < wanted && rand::fill(&mut noise).is_ok() && reserve.write_all(&noise).is_ok() {}
+        while length(&reserve) < wanted {
+            rand::fill(&mut noise[..]);
+            if reserve.write_all(&noise).is_err() {
+                break;
+            }
+        }
         written
     }
 

@@ -2047,7 +2047,7 @@ spec:
                     type: integer
                 type: object
               semantic:
-                description: "How search by meaning stands: `Disabled`, `Building`, `Embedding`, `ModelUnavailable`, `Failing` or `Ready`."
+                description: "How search by meaning stands: `Disabled`, `Waiting`, `Building`, `Embedding`, `ModelUnavailable`, `Failing` or `Ready`."
                 nullable: true
                 type: string
               switchedTime:

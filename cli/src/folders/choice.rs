@@ -23,7 +23,7 @@ impl Choice {
     /// Without `given` folders: the registry, or the current folder if that is empty.
     pub fn new(given: &[PathBuf]) -> Result<Self> {
         let mut folders = given.iter().map(|folder| resolve(folder)).collect::<Result<Vec<_>>>()?;
-        if Registry::load()?.folders.is_empty() && folders.is_empty() {
+        if folders.is_empty() && Registry::load()?.folders.is_empty() {
             let here = std::env::current_dir().context("cannot find the current folder")?;
             // Desktop agents start their servers there.
             ensure!(here != Path::new("/"), "the current folder is /; name a folder, or run `codeindex add DIR`");

@@ -18,6 +18,23 @@ mod protocol;
 mod registry;
 mod watcher;
 
+use std::{path::PathBuf, sync::Arc};
+
+use anyhow::{Result, ensure};
 pub use choice::Choice;
 pub use client::Client;
+use codeindex_crds::Manifest;
+use codeindex_volume::Volume;
 pub use home::Home;
+use jiff::Timestamp;
+
+/// A manifest needs a token, even where nothing is served.
+const NO_CALLER: &str = "a-token-that-nothing-is-served-to";
+
+/// The index of these folders as it lies on the disk, for one who only reads it.
+pub fn stored(folders: &[PathBuf]) -> Result<(Volume, Arc<Manifest>)> {
+    let choice = Choice::new(folders)?;
+    let volume = Volume::at(Home::of(&choice)?.0);
+    ensure!(volume.root().exists(), "these folders have no index");
+    Ok((volume, Arc::new(choice.manifest(NO_CALLER, Timestamp::now())?)))
+}

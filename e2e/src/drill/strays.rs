@@ -17,6 +17,7 @@ const IN_ROOT: &[&str] = &[
     "mirrors",
     "reserve",
     "semantic-layers",
+    "semantic-models",
     "shards",
     "status.url",
     "tmp",
@@ -38,7 +39,8 @@ pub fn expect_none(volume: &Volume) -> Result<()> {
     let is_of_a_build = |name: &str| BuildId::of_file(name.as_ref()).is_some_and(|build| builds.contains(&build));
     let is_a_number = |name: &str| catalog.repos.keys().any(|number| number.to_string() == name);
 
-    only(volume.root(), |name| IN_ROOT.contains(&name))?;
+    let base = serde_json::from_slice::<serde_json::Value>(&fs::read(volume.catalog_path())?)?["base"]["id"].take();
+    only(volume.root(), |name| IN_ROOT.contains(&name) || name == format!("catalog-base-{base}.json"))?;
     only(&volume.tmp(), |name| name == "gitconfig")?;
     only(&volume.inbox_dir(), |_| false)?;
     only(&volume.shards(), is_of_a_build)?;

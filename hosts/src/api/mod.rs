@@ -103,6 +103,10 @@ pub(crate) trait Caller: Sync {
     fn own_account<T: DeserializeOwned>(&self, call: Call) -> impl Future<Output = Result<T>> + Send {
         async {
             let answer = self.call(call).await?;
+            if answer.status == StatusCode::NOT_FOUND {
+                let advice = "this kind of host has no API there; its url is that of its front page";
+                return Err(Error::new(ErrorKind::Denied, format!("{advice}: {}", answer.describe())));
+            }
             let forbidden = answer.status == StatusCode::FORBIDDEN;
             answer.success().map_err(|error| if forbidden { Error::credential(error) } else { error })?.json()
         }

@@ -39,9 +39,6 @@ impl Answer {
                 (ErrorKind::Denied, "the host wants a credential, and there is no secretRef")
             }
             401 | 403 => (ErrorKind::Denied, "the host denied access"),
-            404 if self.url.path().ends_with("/user") => {
-                (ErrorKind::Denied, "this kind of host has no API there; its url is that of its front page")
-            }
             404 | 410 | 451 => (ErrorKind::Denied, "not found, or not visible to the account"),
             300..=399 => (ErrorKind::Other, "the host redirects, and only the configured URL is followed"),
             500.. => (ErrorKind::Unreachable, "the host is failing"),

@@ -7,15 +7,10 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use gix::{
-    ObjectId,
-    bstr::ByteSlice,
-    hash::Kind,
-    index::entry::{Flags, Mode, Stage},
-};
-use rustix::fs::{FileType, Stat};
+use gix::{ObjectId, bstr::ByteSlice, hash::Kind};
+use rustix::fs::FileType;
 
-use super::{Observing, observe, open::Folder};
+use super::{Observing, observe, open::Folder, tracked::GitIndex};
 
 const MAX_BYTES: u64 = 256 << 20;
 
@@ -29,8 +24,7 @@ pub struct Checkout {
     pub head: Option<ObjectId>,
     pub shallow: Option<Vec<u8>>,
     pub exclude: Vec<u8>,
-    /// With the time that it was written.
-    index: Option<(gix::index::File, (i64, i64))>,
+    pub index: Option<GitIndex>,
     /// Why its history cannot be read.
     pub trouble: Option<String>,
 }
@@ -67,8 +61,7 @@ impl Checkout {
             self.hash = Kind::Sha256;
         }
         if let Ok(written) = own.file("index").and_then(|file| file.metadata()) {
-            let index = gix::index::File::at(own_path.join("index"), self.hash, true, Default::default());
-            self.index = index.ok().map(|index| (index, (written.mtime(), written.mtime_nsec())));
+            self.index = GitIndex::read(&own_path.join("index"), self.hash, (written.mtime(), written.mtime_nsec()));
         }
         if setting(&common, "refstorage").as_deref() == Some("reftable") {
             return Err(io::Error::other("its refs are in the reftable format, which is not supported"));
@@ -93,43 +86,6 @@ impl Checkout {
 
     pub fn objects(&self) -> PathBuf {
         self.common.join("objects")
-    }
-
-    /// Whether Git tracks this file, or anything in this folder.
-    pub fn tracks(&self, path: &[u8]) -> bool {
-        self.index.as_ref().is_some_and(|(index, _)| {
-            index.entry_range(path.as_bstr()).is_some() || index.path_is_directory(path.as_bstr())
-        })
-    }
-
-    /// Whether Git keeps tracked files off the disk. A user may also set that flag by hand, on a file that is there.
-    pub fn is_sparse(&self, path: &Path) -> bool {
-        self.index.iter().any(|(index, _)| {
-            let mut skipped = index.entries().iter().filter(|entry| entry.flags.contains(Flags::SKIP_WORKTREE));
-            skipped.any(|entry| path.join(entry.path(index).to_path_lossy()).symlink_metadata().is_err())
-        })
-    }
-
-    /// The commit of a submodule at this path.
-    pub fn submodule(&self, path: &[u8]) -> Option<ObjectId> {
-        let entry = self.index.as_ref()?.0.entry_by_path(path.as_bstr())?;
-        (entry.mode == Mode::COMMIT).then_some(entry.id)
-    }
-
-    /// The blob, and whether it is executable, of a file that Git would call unchanged without reading it. That is
-    /// also how a file that went through a filter, such as LFS or a change of line endings, does not look edited.
-    pub fn unchanged(&self, path: &[u8], stat: &Stat) -> Option<(ObjectId, bool)> {
-        let (index, written) = self.index.as_ref()?;
-        let entry = index.entry_by_path_and_stage(path.as_bstr(), Stage::Unconflicted)?;
-        let known = &entry.stat;
-        let is_same = (known.mtime.secs, known.mtime.nsecs) == (stat.st_mtime as u32, stat.st_mtime_nsec as u32)
-            && (known.ctime.secs, known.ctime.nsecs) == (stat.st_ctime as u32, stat.st_ctime_nsec as u32)
-            && known.size == stat.st_size as u32;
-        // A file that is as new as the index could have been edited again within the same tick.
-        let is_older = (i64::from(known.mtime.secs), i64::from(known.mtime.nsecs)) < *written;
-        let is_file = matches!(entry.mode, Mode::FILE | Mode::FILE_EXECUTABLE);
-        (is_same && is_older && is_file && !entry.flags.contains(Flags::INTENT_TO_ADD))
-            .then_some((entry.id, entry.mode == Mode::FILE_EXECUTABLE))
     }
 }
 

@@ -119,7 +119,9 @@ impl Search<'_> {
         observe(self.observing, place, |_| true);
         let ignores = above.within(folder, place, false);
         let mut folders = HashSet::<OsString>::new();
-        for (name, kind) in folder.entries().unwrap_or_default() {
+        let mut entries = folder.entries().unwrap_or_default();
+        entries.sort_by(|a, b| a.0.cmp(&b.0));
+        for (name, kind) in entries {
             let inner = place.join(&name);
             if name.as_bytes().starts_with(b".")
                 || ignores.verdict(&inner, kind != FileType::RegularFile) != Verdict::Kept

@@ -1,6 +1,7 @@
 //! Which of a folder's entries are left out. Patterns mean what they mean to Git.
 
 use std::{
+    ffi::OsStr,
     fs,
     os::unix::ffi::OsStrExt,
     path::{Path, PathBuf},
@@ -39,8 +40,11 @@ struct Layers(Option<Arc<Layer>>);
 
 impl Layers {
     fn push(&mut self, base: &Path, bytes: &[u8], verdict: Verdict) {
-        let patterns = gix::ignore::parse(&text::without_bom(bytes), false).map(|(pattern, ..)| pattern).collect();
-        self.0 = Some(Arc::new(Layer { base: base.into(), patterns, verdict, outer: self.0.take() }));
+        let patterns: Vec<_> =
+            gix::ignore::parse(&text::without_bom(bytes), false).map(|(pattern, ..)| pattern).collect();
+        if !patterns.is_empty() {
+            self.0 = Some(Arc::new(Layer { base: base.into(), patterns, verdict, outer: self.0.take() }));
+        }
     }
 
     fn verdict(&self, place: &Path, is_folder: bool) -> Verdict {
@@ -133,6 +137,12 @@ impl Ignores {
         let verdicts =
             [&self.registry, &self.own, &self.git].into_iter().map(|layers| layers.verdict(place, is_folder));
         verdicts.max_by_key(|verdict| *verdict as u8).unwrap_or(Verdict::Kept)
+    }
+
+    /// Whether a file in the folder at `place` is [`Verdict::Ignored`]. That spares matching Git's own patterns.
+    pub fn leaves_out_even_if_tracked(&self, place: &Path, name: &OsStr) -> bool {
+        let mut ours = [&self.registry, &self.own].into_iter().filter(|layers| layers.0.is_some());
+        name == ".git" || ours.any(|layers| layers.verdict(&place.join(name), false) == Verdict::Ignored)
     }
 }
 

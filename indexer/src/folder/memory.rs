@@ -12,6 +12,7 @@ use crc_fast::{CrcAlgorithm, Digest};
 use foldhash::HashMap;
 use gix::{ObjectId, hash::Kind};
 use jiff::Timestamp;
+use parking_lot::Mutex;
 use rustix::fs::Stat;
 
 /// Two writes within one tick of the filesystem's clock leave the same stamp.
@@ -48,7 +49,7 @@ impl Key {
 pub struct Memory {
     path: PathBuf,
     earlier: HashMap<Key, ObjectId>,
-    now: HashMap<Key, ObjectId>,
+    now: Mutex<HashMap<Key, ObjectId>>,
 }
 
 impl Memory {
@@ -59,22 +60,23 @@ impl Memory {
             let (key, id) = record.split_first_chunk()?;
             Some((Key(*key), ObjectId::try_from(id).ok()?))
         });
-        Self { earlier: records.collect(), now: HashMap::default(), path }
+        Self { earlier: records.collect(), now: Mutex::default(), path }
     }
 
     pub fn recall(&self, key: Key) -> Option<ObjectId> {
         self.earlier.get(&key).copied()
     }
 
-    pub fn keep(&mut self, key: Key, id: ObjectId) {
-        self.now.insert(key, id);
+    pub fn keep(&self, key: Key, id: ObjectId) {
+        self.now.lock().insert(key, id);
     }
 
     pub fn save(self) -> io::Result<()> {
-        if self.now == self.earlier {
+        let now = self.now.into_inner();
+        if now == self.earlier {
             return Ok(());
         }
-        let records: Vec<&[u8]> = self.now.iter().flat_map(|(key, id)| [&key.0[..], id.as_slice()]).collect();
+        let records: Vec<&[u8]> = now.iter().flat_map(|(key, id)| [&key.0[..], id.as_slice()]).collect();
         let staged = self.path.with_extension("lock");
         fs::write(&staged, records.concat())?;
         fs::rename(staged, &self.path)

@@ -10,6 +10,7 @@ mod ignores;
 mod memory;
 mod open;
 mod snapshot;
+mod tracked;
 
 use std::{
     ffi::OsStr,
@@ -140,7 +141,7 @@ pub async fn take(
             true => discover(&root, workshop.volume.root(), None).into_iter().map(|project| project.place).collect(),
             false => Default::default(),
         };
-        omissions.is_sparse = checkout.as_ref().is_some_and(|checkout| checkout.is_sparse(&path));
+        omissions.is_sparse = checkout.iter().flat_map(|checkout| &checkout.index).any(|index| index.is_sparse(&path));
         let request = snapshot::Request {
             ignores: ignores::Ignores::above(&root, &place, checkout.as_ref(), workshop.volume.root()),
             path: &path,

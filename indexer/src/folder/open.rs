@@ -24,7 +24,7 @@ impl Folder {
         Ok(Self(rustix::fs::openat(&self.0, name, READ | OFlags::DIRECTORY, Mode::empty())?))
     }
 
-    /// Sorted by name.
+    /// In no order.
     pub fn entries(&self) -> io::Result<Vec<(OsString, FileType)>> {
         let mut entries = Vec::new();
         for entry in Dir::read_from(&self.0)? {
@@ -39,7 +39,6 @@ impl Folder {
             };
             entries.push((name.to_owned(), kind));
         }
-        entries.sort_by(|a, b| a.0.cmp(&b.0));
         Ok(entries)
     }
 

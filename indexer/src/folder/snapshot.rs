@@ -3,17 +3,22 @@
 use std::{
     collections::HashSet,
     ffi::OsStr,
+    hash::BuildHasher,
     io::{self, Read},
-    os::unix::ffi::OsStrExt,
+    os::unix::ffi::{OsStrExt, OsStringExt},
     path::{Path, PathBuf},
+    sync::atomic::{AtomicUsize, Ordering},
 };
 
 use codeindex_volume::Omissions;
+use foldhash::{HashMap, fast::FixedState};
 use gix::{
     ObjectId,
     objs::{Kind, Tree, WriteTo, tree},
 };
 use jiff::Timestamp;
+use parking_lot::Mutex;
+use rayon::{ThreadPool, ThreadPoolBuilder, prelude::*};
 use rustix::fs::FileType;
 use tokio_util::sync::CancellationToken;
 
@@ -24,11 +29,15 @@ use super::{
     memory::{Key, Memory},
     observe,
     open::Folder,
+    tracked::{Tracked, TrackedFile, TrackedFolder},
 };
 use crate::mirror::PackWriter;
 
 pub const MAX_FILES: usize = 2_000_000;
 const MAX_DEPTH: usize = 100;
+const MAX_THREADS: usize = 8;
+/// A thread that waits for one folder takes up others, on top of the same stack.
+const STACK_BYTES: usize = 32 << 20;
 /// No tool shows a larger file, so copying it would only fill the disk.
 const MAX_FILE_BYTES: u64 = 16 << 20;
 const MAX_BINARY_BYTES: u64 = 1 << 20;
@@ -50,9 +59,10 @@ struct Walk<'a> {
     request: &'a Request<'a>,
     pack: PackWriter,
     memory: Memory,
-    omissions: &'a mut Omissions,
+    /// By way from the top of the working tree.
+    unread: Mutex<Vec<(PathBuf, io::Error)>>,
     began: Timestamp,
-    files: usize,
+    files: AtomicUsize,
 }
 
 /// A folder of the working tree.
@@ -60,6 +70,10 @@ struct At<'a> {
     folder: &'a Folder,
     /// From the top of the working tree.
     way: &'a Path,
+    /// By way of the root.
+    place: &'a Path,
+    ignores: Ignores,
+    tracked: HashMap<&'a OsStr, Tracked<'a>>,
     /// It is here only for the sake of files that Git tracks.
     is_ignored: bool,
 }
@@ -68,14 +82,25 @@ type Entry = Option<(tree::EntryKind, ObjectId)>;
 
 /// HEAD itself if nothing differs from it. `None` if there is nothing at all, or it was cancelled.
 pub fn snapshot(request: Request, mirror: &Path, omissions: &mut Omissions) -> Result<Option<ObjectId>, FolderError> {
-    let folder = Folder::open(request.path).map_err(|cause| match cause.kind() {
-        io::ErrorKind::NotFound => FolderError::Gone(request.path.into()),
-        _ => FolderError::Read { path: request.path.into(), cause },
+    let Request { path, place, checkout, .. } = request;
+    let folder = Folder::open(path).map_err(|cause| match cause.kind() {
+        io::ErrorKind::NotFound => FolderError::Gone(path.into()),
+        _ => FolderError::Read { path: path.into(), cause },
     })?;
+    let top = At {
+        folder: &folder,
+        way: Path::new(""),
+        place,
+        ignores: request.ignores.within(&folder, place, checkout.is_some()),
+        tracked: checkout.and_then(|checkout| Some(checkout.index.as_ref()?.top().by_name())).unwrap_or_default(),
+        is_ignored: false,
+    };
     let (pack, memory) = (PackWriter::new(mirror, request.hash)?, Memory::load(mirror, request.hash));
-    let mut walk = Walk { request: &request, pack, memory, omissions, began: Timestamp::now(), files: 0 };
-    let tree = walk.tree(At { folder: &folder, way: Path::new(""), is_ignored: false }, &request.ignores)?;
-    let head = request.checkout.and_then(|checkout| checkout.head);
+    let walk =
+        Walk { request: &request, pack, memory, unread: Mutex::default(), began: Timestamp::now(), files: 0.into() };
+    let tree = threads()?.install(|| walk.tree(&top))?;
+    record(std::mem::take(&mut walk.unread.lock()), omissions);
+    let head = checkout.and_then(|checkout| checkout.head);
     if request.cancel.is_cancelled() || tree.is_none() && head.is_none() {
         return Ok(None);
     }
@@ -89,9 +114,27 @@ pub fn snapshot(request: Request, mirror: &Path, omissions: &mut Omissions) -> R
     Ok(Some(commit))
 }
 
+/// Each snapshot has its own, so that a saved edit does not queue behind the first look at a large tree.
+fn threads() -> io::Result<ThreadPool> {
+    let count = std::thread::available_parallelism()?.get().min(MAX_THREADS);
+    ThreadPoolBuilder::new().num_threads(count).stack_size(STACK_BYTES).build().map_err(io::Error::other)
+}
+
+/// In order, so that the same tree gives the same examples.
+fn record(mut unread: Vec<(PathBuf, io::Error)>, omissions: &mut Omissions) {
+    unread.sort_by(|a, b| a.0.cmp(&b.0));
+    for (way, cause) in unread {
+        match cause.kind() {
+            io::ErrorKind::NotFound => {}
+            io::ErrorKind::FileTooLarge => omissions.too_large(&way.to_string_lossy(), &cause.to_string()),
+            _ => omissions.unreadable(&way.to_string_lossy(), &cause.to_string()),
+        }
+    }
+}
+
 impl Walk<'_> {
     /// The same tree on the same parent keeps its commit, so that an idle sweep changes nothing.
-    fn commit(&mut self, tree: ObjectId, parent: Option<ObjectId>) -> io::Result<ObjectId> {
+    fn commit(&self, tree: ObjectId, parent: Option<ObjectId>) -> io::Result<ObjectId> {
         let (parent, subject) = match parent {
             Some(parent) => (format!("parent {parent}\n"), "Uncommitted changes"),
             None => (String::new(), "Files in the folder"),
@@ -109,110 +152,109 @@ impl Walk<'_> {
     }
 
     /// `None` if it has no files, which Git cannot store.
-    fn tree(&mut self, at: At, above: &Ignores) -> Result<Option<ObjectId>, FolderError> {
-        let Request { checkout, observer, cancel, .. } = *self.request;
-        let below = |top: &Path| top.iter().chain(at.way).collect::<PathBuf>();
-        let (path, place) = (below(self.request.path), below(self.request.place));
-        let ignores = above.within(at.folder, &place, checkout.is_some() && at.way.as_os_str().is_empty());
-        let tracks = |way: &Path| checkout.is_some_and(|checkout| checkout.tracks(way.as_os_str().as_bytes()));
-        let watch = |tracked: HashSet<Box<OsStr>>| {
-            let (ignores, place) = (ignores.clone(), place.clone());
-            observe(observer, &path, move |name| {
-                let inner = place.join(name);
-                let is_rule = [".git", GIT_IGNORE, OWN_IGNORE].iter().any(|rule| name == *rule);
-
-                let is_kept = || !at.is_ignored && ignores.verdict(&inner, inner.is_dir()) == Verdict::Kept;
-                is_rule || tracked.contains(name) || is_kept()
-            });
-        };
-        watch(HashSet::new());
-
+    fn tree(&self, at: &At) -> Result<Option<ObjectId>, FolderError> {
+        let path: PathBuf = self.request.path.iter().chain(at.way).collect();
+        self.watch(at, &path);
         let listed = at.folder.entries().map_err(|cause| FolderError::Read { path: path.clone(), cause })?;
-        let (mut entries, mut despite_rules) = (Vec::new(), HashSet::new());
-        for (name, kind) in listed.into_iter().take_while(|_| !cancel.is_cancelled()) {
-            let (way, inner) = (at.way.join(&name), place.join(&name));
-            let verdict = ignores.verdict(&inner, kind == FileType::Directory);
-            let is_ignored = at.is_ignored || verdict != Verdict::Kept;
-            if verdict == Verdict::Ignored || is_ignored && !tracks(&way) || self.request.inner.contains(&inner) {
-                continue;
-            }
-            despite_rules.extend(is_ignored.then(|| name.clone().into_boxed_os_str()));
-            let entry = match kind {
-                FileType::Directory => self.folder(at.folder, &name, &way, is_ignored, &ignores),
-                FileType::RegularFile => self.file(at.folder, &name, &way),
-                FileType::Symlink => self.link(at.folder, &name, &way),
-                _ => Ok(None),
+        let entries = listed.into_par_iter().filter_map(|(name, kind)| {
+            let entry = match self.entry(at, &name, kind) {
+                Err(FolderError::Read { cause, .. }) => {
+                    self.unread.lock().push((at.way.join(name), cause));
+                    return None;
+                }
+                entry => entry.transpose()?,
             };
-            match entry {
-                Ok(entry) => entries.extend(entry.map(|(kind, oid)| tree::Entry {
-                    mode: kind.into(),
-                    filename: name.as_bytes().into(),
-                    oid,
-                })),
-                Err(FolderError::Read { cause, .. }) => match cause.kind() {
-                    io::ErrorKind::NotFound => {}
-                    io::ErrorKind::FileTooLarge => self.omissions.too_large(&way.to_string_lossy(), &cause.to_string()),
-                    _ => self.omissions.unreadable(&way.to_string_lossy(), &cause.to_string()),
-                },
-                Err(error) => return Err(error),
-            }
-        }
-        if !despite_rules.is_empty() {
-            watch(despite_rules);
-        }
+            Some(entry.map(|(kind, oid)| tree::Entry { mode: kind.into(), filename: name.into_vec().into(), oid }))
+        });
+        let mut entries = entries.collect::<Result<Vec<_>, _>>()?;
         if entries.is_empty() {
             return Ok(None);
         }
-        entries.sort();
+        entries.sort_unstable();
         let mut bytes = Vec::new();
         Tree { entries }.write_to(&mut bytes)?;
         Ok(Some(self.pack.add(Kind::Tree, &bytes)?))
     }
 
-    fn folder(
-        &mut self,
-        parent: &Folder,
-        name: &OsStr,
-        way: &Path,
-        is_ignored: bool,
-        ignores: &Ignores,
-    ) -> Result<Entry, FolderError> {
-        let (checkout, bytes) = (self.request.checkout, way.as_os_str().as_bytes());
-        if let Some(commit) = checkout.and_then(|checkout| checkout.submodule(bytes)) {
-            return Ok(Some((tree::EntryKind::Commit, commit)));
+    fn watch(&self, at: &At, path: &Path) {
+        let (ignores, place, is_ignored) = (at.ignores.clone(), at.place.to_owned(), at.is_ignored);
+        // A watch lasts, so it keeps only hashes. A false match costs one needless snapshot.
+        let hash = |name: &OsStr| FixedState::default().hash_one(name);
+        let tracked: foldhash::HashSet<_> = at.tracked.keys().map(|name| hash(name)).collect();
+        observe(self.request.observer, path, move |name| {
+            let inner = place.join(name);
+            let is_rule = [".git", GIT_IGNORE, OWN_IGNORE].iter().any(|rule| name == *rule);
+            is_rule
+                || match ignores.verdict(&inner, inner.is_dir()) {
+                    Verdict::Ignored => false,
+                    Verdict::Kept if !is_ignored => true,
+                    _ => tracked.contains(&hash(name)),
+                }
+        });
+    }
+
+    fn entry(&self, at: &At, name: &OsStr, kind: FileType) -> Result<Entry, FolderError> {
+        let tracked = at.tracked.get(name).copied().unwrap_or_default();
+        let is_wanted = || match tracked.file {
+            Some(_) => !at.ignores.leaves_out_even_if_tracked(at.place, name),
+            None => !at.is_ignored && at.ignores.verdict(&at.place.join(name), false) == Verdict::Kept,
+        };
+        match kind {
+            _ if self.request.cancel.is_cancelled() => Ok(None),
+            FileType::Directory => self.folder(at, name, tracked),
+            FileType::RegularFile if is_wanted() => self.file(at, name, tracked.file),
+            FileType::Symlink if is_wanted() && !self.request.inner.contains(&at.place.join(name)) => {
+                let target = at.folder.link_target(name).map_err(unread(at, name))?;
+                Ok(Some((tree::EntryKind::Link, self.pack.add(Kind::Blob, &target)?)))
+            }
+            _ => Ok(None),
         }
-        if way.iter().count() > MAX_DEPTH {
-            return Err(unread(way)(io::Error::other(format!("it is over {MAX_DEPTH} folders deep"))));
-        }
-        let folder = parent.child(name).map_err(unread(way))?;
-        let is_output = holds_no_source(&folder);
-        if is_output && !checkout.is_some_and(|checkout| checkout.tracks(bytes)) {
+    }
+
+    fn folder(&self, parent: &At, name: &OsStr, tracked: Tracked) -> Result<Entry, FolderError> {
+        let (way, place) = (&parent.way.join(name), &parent.place.join(name));
+        let verdict = parent.ignores.verdict(place, true);
+        if verdict == Verdict::Ignored || self.request.inner.contains(place) {
             return Ok(None);
         }
-        let tree = self.tree(At { folder: &folder, way, is_ignored: is_ignored || is_output }, ignores)?;
+        if let Some(commit) = tracked.file.and_then(TrackedFile::submodule) {
+            return Ok(Some((tree::EntryKind::Commit, commit)));
+        }
+        let is_ignored = parent.is_ignored || verdict != Verdict::Kept;
+        if is_ignored && tracked.folder.is_none() {
+            return Ok(None);
+        }
+        if way.iter().count() > MAX_DEPTH {
+            return Err(unread(parent, name)(io::Error::other(format!("it is over {MAX_DEPTH} folders deep"))));
+        }
+        let folder = &parent.folder.child(name).map_err(unread(parent, name))?;
+        let is_ignored = is_ignored || holds_no_source(folder);
+        if is_ignored && tracked.folder.is_none() {
+            return Ok(None);
+        }
+        let ignores = parent.ignores.within(folder, place, false);
+        let tracked = tracked.folder.map(TrackedFolder::by_name).unwrap_or_default();
+        let tree = self.tree(&At { folder, way, place, ignores, tracked, is_ignored })?;
         Ok(tree.map(|id| (tree::EntryKind::Tree, id)))
     }
 
-    fn link(&mut self, folder: &Folder, name: &OsStr, way: &Path) -> Result<Entry, FolderError> {
-        let target = folder.link_target(name).map_err(unread(way))?;
-        Ok(Some((tree::EntryKind::Link, self.pack.add(Kind::Blob, &target)?)))
-    }
-
-    fn file(&mut self, folder: &Folder, name: &OsStr, way: &Path) -> Result<Entry, FolderError> {
-        self.files += 1;
-        if self.files > MAX_FILES {
+    fn file(&self, at: &At, name: &OsStr, tracked: Option<TrackedFile>) -> Result<Entry, FolderError> {
+        if self.files.fetch_add(1, Ordering::Relaxed) >= MAX_FILES {
             return Err(FolderError::TooManyFiles(self.request.path.into()));
         }
         let kind = |is_executable| if is_executable { tree::EntryKind::BlobExecutable } else { tree::EntryKind::Blob };
-        let (stat, bytes) = (folder.stat(name).map_err(unread(way))?, way.as_os_str().as_bytes());
-        let unchanged = self.request.checkout.and_then(|checkout| checkout.unchanged(bytes, &stat));
+        let stat = at.folder.stat(name).map_err(unread(at, name))?;
+        let unchanged = tracked.and_then(|tracked| tracked.unchanged(&stat));
         if let Some((id, is_executable)) = unchanged.filter(|(id, _)| self.pack.has(*id)) {
             return Ok(Some((kind(is_executable), id)));
         }
-        let key = Key::of_file(bytes, &stat, self.began);
+        let key = Key::of_file(at.way.join(name).as_os_str().as_bytes(), &stat, self.began);
         let id = match self.recall(key) {
             Some(id) => id,
-            None => self.pack.add(Kind::Blob, &content(folder, name, stat.st_size as u64).map_err(unread(way))?)?,
+            None => {
+                let content = content(at.folder, name, stat.st_size as u64).map_err(unread(at, name))?;
+                self.pack.add(Kind::Blob, &content)?
+            }
         };
         key.into_iter().for_each(|key| self.memory.keep(key, id));
         Ok(Some((kind(stat.st_mode & 0o100 != 0), id)))
@@ -236,6 +278,6 @@ fn content(folder: &Folder, name: &OsStr, size: u64) -> io::Result<Vec<u8>> {
     folder.read(name, MAX_FILE_BYTES)
 }
 
-fn unread(way: &Path) -> impl FnOnce(io::Error) -> FolderError {
-    |cause| FolderError::Read { path: way.into(), cause }
+fn unread(at: &At, name: &OsStr) -> impl FnOnce(io::Error) -> FolderError {
+    move |cause| FolderError::Read { path: at.way.join(name), cause }
 }

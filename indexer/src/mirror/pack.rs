@@ -1,63 +1,83 @@
 //! Adds objects to a mirror as one pack, in Git's formats (gitformat-pack). A `git` would read and hash them again.
 
 use std::{
-    collections::BTreeMap,
+    collections::{BTreeMap, btree_map::Entry},
     fs::{self, File},
     io::{self, BufRead, BufReader, BufWriter, Seek, Write},
     os::unix::fs::FileExt,
     path::{Path, PathBuf},
+    sync::Arc,
 };
 
 use crc_fast::CrcAlgorithm;
 use gix::{
     ObjectId, hash,
     objs::{Exists, FindExt, Kind},
-    odb::pack::data::{self, entry::Header},
+    odb::{
+        self,
+        pack::data::{self, entry::Header},
+    },
     zlib::{Compression, stream::deflate},
 };
+use parking_lot::Mutex;
 use tempfile::NamedTempFile;
+use thread_local::ThreadLocal;
 
 const HEADER_BYTES: u64 = 12;
 /// In an index, an offset with this bit is a position in the table of long offsets.
 const LONG_OFFSET: u64 = 1 << 31;
 
+/// Many threads may add at once.
 pub struct PackWriter {
     folder: PathBuf,
     hash: hash::Kind,
-    stored: gix::odb::Handle,
-    /// Made for the first new object.
-    file: Option<BufWriter<NamedTempFile>>,
-    length: u64,
-    /// Each object's offset and checksum.
-    added: BTreeMap<ObjectId, (u64, u32)>,
+    store: Arc<odb::Store>,
+    handles: ThreadLocal<odb::HandleArc>,
+    pack: Mutex<Option<Pack>>,
 }
+
+/// Made for the first new object.
+struct Pack {
+    file: BufWriter<NamedTempFile>,
+    length: u64,
+    added: Added,
+}
+
+/// Each object's offset and checksum.
+type Added = BTreeMap<ObjectId, (u64, u32)>;
 
 impl PackWriter {
     pub fn new(mirror: &Path, hash: hash::Kind) -> io::Result<Self> {
-        let mut stored = gix::odb::at(mirror.join("objects"), hash)?;
-        // Or each object that it lacks would make it list the folder.
-        stored.refresh_never();
+        let store = odb::at(mirror.join("objects"), hash)?.store();
         Ok(Self {
             folder: mirror.join("objects/pack"),
             hash,
-            stored,
-            file: None,
-            length: HEADER_BYTES,
-            added: BTreeMap::new(),
+            store,
+            handles: ThreadLocal::new(),
+            pack: Mutex::default(),
+        })
+    }
+
+    fn stored(&self) -> &odb::HandleArc {
+        self.handles.get_or(|| {
+            let mut handle = self.store.to_cache_arc();
+            // Or each object that it lacks would make it list the folder.
+            handle.refresh_never();
+            handle
         })
     }
 
     /// One that cannot be looked up is written again.
     pub fn has(&self, id: ObjectId) -> bool {
-        self.added.contains_key(&id) || self.stored.exists(&id).unwrap_or(false)
+        self.stored().exists(&id).unwrap_or(false) || self.pack.lock().iter().any(|pack| pack.added.contains_key(&id))
     }
 
     /// Of a commit that the mirror had already.
     pub fn tree_of(&self, commit: ObjectId) -> Option<ObjectId> {
-        self.stored.find_commit_iter(&commit, &mut Vec::new()).ok()?.tree_id().ok()
+        self.stored().find_commit_iter(&commit, &mut Vec::new()).ok()?.tree_id().ok()
     }
 
-    pub fn add(&mut self, kind: Kind, bytes: &[u8]) -> io::Result<ObjectId> {
+    pub fn add(&self, kind: Kind, bytes: &[u8]) -> io::Result<ObjectId> {
         let id = gix::objs::compute_hash(self.hash, kind, bytes).map_err(io::Error::other)?;
         if self.has(id) {
             return Ok(id);
@@ -74,26 +94,31 @@ impl PackWriter {
         packed.write_all(bytes)?;
         packed.flush()?;
         drop(packed);
+        let checksum = crc_fast::checksum(CrcAlgorithm::Crc32IsoHdlc, &entry) as u32;
 
-        let file = match &mut self.file {
-            Some(file) => file,
+        let mut pack = self.pack.lock();
+        let pack = match &mut *pack {
+            Some(pack) => pack,
             none => {
                 let mut file = BufWriter::new(NamedTempFile::with_prefix_in("tmp_", &self.folder)?);
                 file.write_all(&[0; HEADER_BYTES as usize])?;
-                none.insert(file)
+                none.insert(Pack { file, length: HEADER_BYTES, added: Added::new() })
             }
         };
-        file.write_all(&entry)?;
-        self.added.insert(id, (self.length, crc_fast::checksum(CrcAlgorithm::Crc32IsoHdlc, &entry) as u32));
-        self.length += entry.len() as u64;
+        // Another thread may have had the same bytes.
+        if let Entry::Vacant(vacant) = pack.added.entry(id) {
+            pack.file.write_all(&entry)?;
+            vacant.insert((pack.length, checksum));
+            pack.length += entry.len() as u64;
+        }
         Ok(id)
     }
 
     /// The index comes last: it is what makes readers see the pack.
-    pub fn finish(mut self) -> io::Result<()> {
-        let Some(file) = self.file.take() else { return Ok(()) };
+    pub fn finish(self) -> io::Result<()> {
+        let Some(Pack { file, added, .. }) = self.pack.lock().take() else { return Ok(()) };
         let mut pack = file.into_inner()?;
-        pack.as_file().write_all_at(&data::header::encode(data::Version::V2, self.added.len() as u32), 0)?;
+        pack.as_file().write_all_at(&data::header::encode(data::Version::V2, added.len() as u32), 0)?;
         pack.rewind()?;
         let checksum = self.checksum(BufReader::with_capacity(1 << 16, pack.as_file()))?;
         pack.write_all(checksum.as_slice())?;
@@ -102,19 +127,19 @@ impl PackWriter {
         pack.persist(name.with_extension("pack"))?;
 
         let staged = self.folder.join("tmp_index");
-        fs::write(&staged, self.index(checksum)?)?;
+        fs::write(&staged, self.index(&added, checksum)?)?;
         File::open(&staged)?.sync_data()?;
         fs::rename(staged, name.with_extension("idx"))
     }
 
-    fn index(&self, pack_checksum: ObjectId) -> io::Result<Vec<u8>> {
+    fn index(&self, added: &Added, pack_checksum: ObjectId) -> io::Result<Vec<u8>> {
         let mut index = b"\xfftOc\0\0\0\x02".to_vec();
-        let first_bytes: Vec<_> = self.added.keys().map(|id| id.first_byte()).collect();
+        let first_bytes: Vec<_> = added.keys().map(|id| id.first_byte()).collect();
         index.extend((0..=255).flat_map(|byte| (first_bytes.partition_point(|it| *it <= byte) as u32).to_be_bytes()));
-        index.extend(self.added.keys().flat_map(|id| id.as_slice()));
-        index.extend(self.added.values().flat_map(|(_, checksum)| checksum.to_be_bytes()));
+        index.extend(added.keys().flat_map(|id| id.as_slice()));
+        index.extend(added.values().flat_map(|(_, checksum)| checksum.to_be_bytes()));
         let mut long_offsets = Vec::new();
-        for &(offset, _) in self.added.values() {
+        for &(offset, _) in added.values() {
             let short = if offset < LONG_OFFSET { offset } else { LONG_OFFSET | (long_offsets.len() / 8) as u64 };
             long_offsets.extend((offset >= LONG_OFFSET).then(|| offset.to_be_bytes()).into_iter().flatten());
             index.extend((short as u32).to_be_bytes());

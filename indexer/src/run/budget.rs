@@ -1,6 +1,11 @@
 //! Keeps a source within its hourly request budget, across runs. No I/O.
 
-use jiff::Timestamp;
+use jiff::{SignedDuration, Timestamp};
+
+/// Pushes can keep a budget spent for ever, and only a listing tells what the account may no longer read.
+pub fn may_put_off_listing(listed_at: Option<Timestamp>, now: Timestamp) -> bool {
+    listed_at.is_some_and(|at| now.duration_since(at) < SignedDuration::from_hours(1))
+}
 
 /// A quarter of the hour's requests may go at once and the rest evenly, so that no hour holds more than the budget.
 #[derive(Clone, Copy, Debug)]
@@ -38,6 +43,13 @@ impl Ledger {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_spent_budget_puts_off_a_listing_for_at_most_an_hour() {
+        let now = Timestamp::UNIX_EPOCH + SignedDuration::from_hours(5);
+        let minutes_ago = [Some(59), Some(60), None].map(|ago| ago.map(|ago| now - SignedDuration::from_mins(ago)));
+        assert_eq!(minutes_ago.map(|listed_at| may_put_off_listing(listed_at, now)), [true, false, false]);
+    }
 
     #[test]
     fn greedy_passes_use_most_of_the_budget_and_never_more() {

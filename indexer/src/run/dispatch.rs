@@ -6,7 +6,7 @@ use codeindex_volume::{Claim, Pass, RepoNumber, VolumeError};
 use jiff::Timestamp;
 use tokio::time::Instant;
 
-use super::{Event, ListingDone, Runner, UpdateDone};
+use super::{Event, ListingDone, Runner, UpdateDone, budget};
 use crate::{
     sweep,
     update::{Cause, Update},
@@ -49,7 +49,7 @@ impl Runner {
             }
             let for_pass = mem::take(&mut lane.listing_due);
             let listed_at = self.catalog.sources.get(name).and_then(|state| state.listed_at);
-            if !has_room && listed_at.is_some() {
+            if !has_room && budget::may_put_off_listing(listed_at, Timestamp::now()) {
                 tracing::warn!(source = name, "the request budget is used up; listing next time");
                 self.oldest_left_out = self.oldest_left_out.into_iter().chain(listed_at).min();
                 continue;

@@ -55,10 +55,8 @@ impl Pushes {
 
     fn settle(&self, served: &Served, now: Timestamp) {
         let mut waiting = self.waiting.lock();
-        if waiting.is_empty() {
-            return;
-        }
-        for repo in served.repos().iter().map(|served| &served.repo) {
+        let Some(first) = waiting.values().flat_map(HashMap::values).flatten().min().copied() else { return };
+        for repo in served.repos().iter().map(|served| &served.repo).filter(|repo| repo.checked_at > Some(first)) {
             let times = waiting.get_mut(&repo.source).and_then(|of_source| of_source.get_mut(&repo.host_id));
             // What is served holds every push made before its refs were checked.
             for arrived in times.into_iter().flat_map(|times| times.extract_if(.., |at| Some(*at) < repo.checked_at)) {

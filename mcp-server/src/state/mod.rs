@@ -7,6 +7,7 @@ mod advice;
 mod damage;
 mod inputs;
 mod readiness;
+mod refused_hooks;
 mod report;
 mod rollback;
 mod semantic;
@@ -19,7 +20,7 @@ use std::{
 };
 
 pub use admission::{Admission, Withheld, key_of};
-use codeindex_crds::{Manifest, Problem, ProgressReport, Report};
+use codeindex_crds::{Manifest, Problem, ProgressReport, Report, SemanticState};
 use codeindex_search::Searcher;
 use codeindex_volume::{Catalog, Disk, Progress, Volume};
 use damage::Damage;
@@ -27,6 +28,7 @@ use inputs::{CatalogFile, Disturbed};
 pub use inputs::{VolumeWatch, replacement};
 use jiff::Timestamp;
 use readiness::Readiness;
+use refused_hooks::RefusedHooks;
 use rollback::Memory;
 pub use snapshot::{Loaded, Snapshot};
 use tokio::{
@@ -58,6 +60,8 @@ pub struct State {
     pub catalog: Arc<Catalog>,
     pub admission: Arc<Admission>,
     pub report: Arc<Report>,
+    /// The one part that requests write to, and that every state shares.
+    pub refused_hooks: Arc<RefusedHooks>,
 }
 
 impl State {
@@ -92,7 +96,7 @@ pub struct Follower {
     admission: Arc<Admission>,
     snapshot: Snapshot,
     advice: Vec<Problem>,
-    semantic: String,
+    semantic: SemanticState,
     unmatched_owners: Vec<Problem>,
     readiness: Readiness,
     state: State,
@@ -120,6 +124,7 @@ impl Follower {
             catalog: catalog.catalog.clone(),
             admission: admission.clone(),
             report: Arc::default(),
+            refused_hooks: Arc::default(),
         };
         Self {
             volume,
@@ -130,7 +135,7 @@ impl Follower {
             hook_problems: hook_problems(&manifest),
             gates,
             admission,
-            semantic: semantic::describe(&spec.semantic, &snapshot.served),
+            semantic: semantic::state(&spec.semantic, &snapshot.served),
             snapshot,
             advice: advice::advice(spec, &catalog.catalog),
             unmatched_owners: advice::unmatched_owners(spec, &catalog.catalog),
@@ -203,7 +208,7 @@ impl Follower {
         let rules_changed = (edited || self.secrets_read_at.elapsed() >= POLL) && self.follow_rules(edited);
 
         // A run publishes before it clears the inbox, so these are read in the other order.
-        let (began, was_idle) = (Instant::now(), self.volume.inbox().count().is_ok_and(|waiting| waiting == 0));
+        let (began, waiting) = (Instant::now(), self.volume.inbox().count());
         let now = Timestamp::now();
         let expired = self.snapshot.expires_at.is_some_and(|at| at <= now);
         self.memory.keep_sources_of(&manifest.index.spec);
@@ -220,7 +225,7 @@ impl Follower {
                 let notice = format!("Source {source} has no room to be indexed in, so it may be out of date.");
                 self.snapshot.notices.entry(source.clone()).or_insert(notice);
             }
-            self.semantic = semantic::describe(&manifest.index.spec.semantic, &self.snapshot.served);
+            self.semantic = semantic::state(&manifest.index.spec.semantic, &self.snapshot.served);
             self.advice = advice::advice(&manifest.index.spec, catalog);
             self.unmatched_owners = advice::unmatched_owners(&manifest.index.spec, catalog);
             let (served, notices) = (self.snapshot.served.clone(), self.snapshot.notices.clone());
@@ -231,8 +236,8 @@ impl Follower {
         self.zoekt = zoekt;
         self.readiness.observe(&self.snapshot, &self.zoekt, Instant::now());
 
-        let report = self.make_report();
-        self.state.caught_up_at = (was_idle && self.readiness.settled).then_some(began);
+        let report = self.make_report(&waiting);
+        self.state.caught_up_at = (matches!(waiting, Ok(0)) && self.readiness.settled).then_some(began);
         self.state.healthy = self.readiness.started;
         self.state.ready = report.searchable && report.covers(&manifest.index.spec);
         self.state.report = Arc::new(report);

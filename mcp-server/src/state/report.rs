@@ -1,12 +1,12 @@
 //! What the server tells the operator.
 
 use codeindex_crds::{InboxReport, PassReport, Problem, ProgressReport, Report};
-use codeindex_volume::{Disk, Progress};
+use codeindex_volume::{Disk, Progress, VolumeError};
 
 use super::Follower;
 
 impl Follower {
-    pub(super) fn make_report(&self) -> Report {
+    pub(super) fn make_report(&self, waiting: &Result<usize, VolumeError>) -> Report {
         let (index, snapshot) = (&self.state.manifest.index, &self.snapshot);
         let catalog = Some(&self.catalog.catalog).filter(|catalog| self.admission.owns(catalog));
         let published_pass = catalog.and_then(|catalog| catalog.pass.as_ref()).map(|pass| PassReport {
@@ -18,7 +18,6 @@ impl Follower {
         // Whoever waits for a pass expects to find what it indexed.
         let pass = if self.readiness.settled { published_pass } else { self.state.report.pass.clone() };
 
-        let waiting = self.volume.inbox().count();
         let of_volume = self.catalog.error.clone().into_iter().chain(waiting.as_ref().err().map(ToString::to_string));
         let of_secrets = self.tokens.problems.iter().chain(self.gates.broken.values()).chain(&self.hook_problems);
         let problems = of_volume.map(|error| Problem::new("spec.storage", error)).chain(of_secrets.cloned());
@@ -45,7 +44,7 @@ impl Follower {
             problems: problems.take(Report::MAX_LISTED).collect(),
             warnings: self.state.authenticator.warnings(&index.spec.access),
             failures: failures.take(Report::MAX_LISTED).collect(),
-            inbox: InboxReport { waiting: waiting.unwrap_or_default() as u32 },
+            inbox: InboxReport { waiting: waiting.as_ref().map_or(0, |count| *count as u32) },
             storage_low: self.volume.disk().filter(|disk| disk.is_low()).map(storage_low),
             listed_at: self.memory.listed_at.clone(),
         };

@@ -1,13 +1,12 @@
-//! How search by meaning stands, in words for the status.
+//! How search by meaning stands.
 
-use codeindex_crds::Semantic;
+use codeindex_crds::{Semantic, SemanticState};
 use codeindex_search::semantic::VERSION;
 use codeindex_volume::Served;
 
-/// Starts with `Disabled`, `Building`, `Failing`, `ModelUnavailable`, `Embedding` or `Ready`.
-pub fn describe(spec: &Semantic, served: &Served) -> String {
+pub fn state(spec: &Semantic, served: &Served) -> SemanticState {
     if !spec.enabled {
-        return "Disabled".to_owned();
+        return SemanticState::Disabled;
     }
     let model = spec.model().map(|model| model.fingerprint());
     let (mut all, mut worded, mut embedded, mut failure, mut model_error) = (0, 0, 0, None, None);
@@ -22,10 +21,11 @@ pub fn describe(spec: &Semantic, served: &Served) -> String {
         }
     }
     match (failure, model_error) {
-        (Some((name, error)), _) => format!("Failing: {name}: {error}"),
-        (_, Some(error)) => format!("ModelUnavailable: {error}"),
-        _ if worded < all || served.repos().is_empty() => format!("Building: {worded} of {all} repositories"),
-        _ if embedded < all => format!("Embedding: {embedded} of {all} repositories"),
-        _ => "Ready".to_owned(),
+        (Some((name, error)), _) => SemanticState::Failing { repo: name.clone(), error: error.to_owned() },
+        (_, Some(error)) => SemanticState::ModelUnavailable(error.to_owned()),
+        _ if all == 0 => SemanticState::Waiting,
+        _ if worded < all => SemanticState::Building { done: worded, total: all },
+        _ if embedded < all => SemanticState::Embedding { done: embedded, total: all },
+        _ => SemanticState::Ready,
     }
 }

@@ -47,14 +47,15 @@ impl Snapshot {
         earlier: Option<&Self>,
         now: Timestamp,
     ) -> Self {
-        let admitted = admitted(catalog, admission, now);
-        let counted = catalog.repos.values().filter(|repo| admission.counts(repo)).count();
-        let mut counts = Counts::default();
+        let Sorted { admitted, counted, failing, failures } = Sorted::new(catalog, admission, now);
+        let mut counts = Counts { failing, ..Counts::default() };
+        let listings = catalog.sources.values().filter_map(|source| source.listed_at);
+        let (mut first_confirmed_at, mut last_indexed_at) = (None::<Timestamp>, None);
         let (mut awaited, mut loaded_versions) = (HashMap::new(), HashMap::with_capacity(admitted.len()));
         let (mut repos, mut has_gaps) = (Vec::with_capacity(admitted.len()), false);
         let rationed = catalog.pass.as_ref().filter(|pass| pass.lag_seconds.is_some());
         let behind_if_checked_before = rationed.and_then(|pass| pass.finished_at.checked_sub(admission.interval).ok());
-        for (name, (published, selection)) in admitted {
+        for (name, published, selection) in admitted {
             let missing: Vec<_> = missing_builds(published, loaded).collect();
             awaited.extend(missing.iter().map(|build| (*build, name.clone())));
             let version = match missing.is_empty() {
@@ -73,34 +74,19 @@ impl Snapshot {
                 None if repo.is_empty() => counts.empty += 1,
                 None => counts.pending += 1,
             }
+            first_confirmed_at = first_confirmed_at.into_iter().chain(repo.confirmed_at).min();
+            last_indexed_at = last_indexed_at.max(repo.index.as_ref().map(|index| index.indexed_at));
             let is_behind = repo.checked_at.is_some() && repo.checked_at < behind_if_checked_before;
             let behind = is_behind.then_some("the host's request budget delays its checks, so it may be out of date.");
             let is_restored = catalog.is_unchecked_since_restore(&repo);
             let behind = behind.or(is_restored.then_some("it was restored from a copy, so it may be out of date."));
             repos.push(ServedRepo { caveat: caveat(published, version).or(behind).map(str::to_owned), name, repo });
         }
-        // A repository that could never be fetched is not served, and is the one that most needs reporting.
-        let is_wanted = |repo: &&Arc<Repo>| {
-            let verdict = admission.admit(catalog, repo, now);
-            matches!(
-                verdict,
-                Ok(_)
-                    | Err(Withheld::Stale(_)
-                        | Withheld::Restored
-                        | Withheld::Hidden(HiddenBecause::Denied | HiddenBecause::Outdated))
-            )
-        };
-        let failing = catalog.repos.values().filter(|repo| repo.error.is_some()).filter(is_wanted);
-        let failures: Vec<_> =
-            failing.clone().filter_map(|repo| Some(Problem::new(repo.name(), repo.error.as_ref()?))).collect();
-        counts.failing = failing.filter(|repo| admission.counts(repo)).count() as u32;
-        counts.hidden = counted as u32 - counts.searchable - counts.empty - counts.pending;
-        let listings = catalog.sources.values().filter_map(|source| source.listed_at);
-        let confirmations = repos.iter().filter_map(|served| served.repo.confirmed_at).chain(listings.clone());
-        let expiries = confirmations.filter_map(|at| admission.expiry(at));
+        counts.hidden = counted - counts.searchable - counts.empty - counts.pending;
+        let expiries = listings.clone().chain(first_confirmed_at).filter_map(|at| admission.expiry(at));
         Self {
             notices: source_notices(catalog, admission, now),
-            last_indexed_at: repos.iter().filter_map(|served| Some(served.repo.index.as_ref()?.indexed_at)).max(),
+            last_indexed_at,
             expires_at: expiries.chain(listings.filter_map(|at| admission.overdue_at(at))).filter(|at| *at > now).min(),
             served: Arc::new(Served::new(volume.clone(), repos, admission.hidden_files.clone())),
             counts,
@@ -112,22 +98,43 @@ impl Snapshot {
     }
 }
 
-/// The repositories that may be served, by name.
-fn admitted<'a>(
-    catalog: &'a Catalog,
-    admission: &'a Admission,
-    now: Timestamp,
-) -> BTreeMap<String, (&'a Arc<Repo>, &'a Selection)> {
-    let mut admitted = BTreeMap::new();
-    for repo in catalog.repos.values() {
-        let Ok(selection) = admission.admit(catalog, repo, now) else { continue };
-        // Between a rename and the next listing, two may have one name. It belongs to the later claim.
-        let holder = admitted.entry(repo.name()).or_insert((repo, selection));
-        if holder.0.confirmed_at <= repo.confirmed_at {
-            *holder = (repo, selection);
+/// The catalog's repositories, sorted out in one pass: among thousands, each pass costs a push milliseconds.
+#[derive(Default)]
+struct Sorted<'a> {
+    /// Those that may be served, by name.
+    admitted: Vec<(String, &'a Arc<Repo>, &'a Selection)>,
+    /// How many this cell counts, served or not, and how many of those fail.
+    counted: u32,
+    failing: u32,
+    failures: Vec<Problem>,
+}
+
+impl<'a> Sorted<'a> {
+    fn new(catalog: &'a Catalog, admission: &'a Admission, now: Timestamp) -> Self {
+        let mut sorted = Self::default();
+        for repo in catalog.repos.values() {
+            let (verdict, counted) = (admission.admit(catalog, repo, now), u32::from(admission.counts(repo)));
+            sorted.counted += counted;
+            // A repository that could never be fetched is not served, and is the one that most needs reporting.
+            let is_wanted = matches!(
+                verdict,
+                Ok(_)
+                    | Err(Withheld::Stale(_)
+                        | Withheld::Restored
+                        | Withheld::Hidden(HiddenBecause::Denied | HiddenBecause::Outdated))
+            );
+            if let Some(error) = repo.error.as_ref().filter(|_| is_wanted) {
+                sorted.failing += counted;
+                sorted.failures.push(Problem::new(repo.name(), error));
+            }
+            sorted.admitted.extend(verdict.ok().map(|selection| (repo.name(), repo, selection)));
         }
+        // Between a rename and the next listing, two may have one name. It belongs to the later claim.
+        let claim = |repo: &Repo| (repo.confirmed_at, repo.number);
+        sorted.admitted.sort_by(|a, b| a.0.cmp(&b.0).then_with(|| claim(b.1).cmp(&claim(a.1))));
+        sorted.admitted.dedup_by(|a, b| a.0 == b.0);
+        sorted
     }
-    admitted
 }
 
 /// A volume that was emptied or restored may give a number to another repository.

@@ -15,6 +15,7 @@ use crate::state::State;
 pub struct Part {
     status: Status,
     report: Report,
+    refused_hooks: Vec<Problem>,
     is_whole: bool,
 }
 
@@ -34,6 +35,7 @@ impl Part {
         Self {
             status: Status::new(state, volume, query, Some(partitions)),
             report: Report { holdings: None, ..Report::clone(&state.report) },
+            refused_hooks: state.refused_hooks.warnings(&state.manifest.index.spec),
             is_whole: state.is_whole(partitions),
         }
     }
@@ -64,6 +66,7 @@ pub fn merge(cells: &BTreeMap<Place, Result<Part, String>>, partitions: u32, que
     let problems = answered().flat_map(|(_, part)| part.status.problems.iter().cloned());
     whole.problems = missing.chain(problems).unique_by(ToString::to_string).collect();
     let warnings = Report::unmatched_in_all(&reports, partitions).chain(reports.iter().flat_map(|it| &it.warnings));
+    let warnings = answered().flat_map(|(_, part)| &part.refused_hooks).unique_by(|it| &it.field).chain(warnings);
     whole.warnings = warnings.unique_by(ToString::to_string).take(Report::MAX_LISTED).cloned().collect();
     let summarise = |(place, part): (&Place, &Result<Part, String>)| CellSummary {
         place: *place,

@@ -29,7 +29,7 @@ use crate::state::{Follower, State, key_of};
 pub struct Status {
     pub index: String,
     pub namespace: Option<String>,
-    /// A pass has run for this spec, and what it published is searchable.
+    /// A pass has run for this spec, what it published is searchable, and there are no `problems`.
     pub ready: bool,
     pub suspended: bool,
     /// The pass under way.
@@ -68,7 +68,9 @@ pub struct SourceStatus {
 impl Status {
     /// Of a volume that no server need be serving: an index counts as loaded if its shards are whole. Blocks.
     pub fn of_volume(manifest: Arc<Manifest>, volume: &Volume, query: &Query) -> Self {
-        let state = Follower::new(manifest, volume.clone(), None, Default::default()).look_without_zoekt();
+        let mut state = Follower::new(manifest, volume.clone(), None, Default::default()).look_without_zoekt();
+        // A pass over folders counts only for the process that ran it, and this is another.
+        state.ready |= state.catching_up().is_some() && state.report.searchable && state.report.pass.is_some();
         Self::new(&state, volume, query, None)
     }
 
@@ -92,25 +94,24 @@ impl Status {
         });
         // What matches nothing in one partition may match in another.
         let unmatched = report.unmatched.iter().filter(|_| state.manifest.cell.topology.serving == 1);
+        let warnings =
+            state.refused_hooks.warnings(&index.spec).into_iter().chain(unmatched.chain(&report.warnings).cloned());
+        let problems = index.problems().into_iter().chain(report.problems.iter().cloned());
+        let problems = problems.unique_by(ToString::to_string).collect_vec();
         Self {
             index: index.metadata.name.clone().unwrap_or_default(),
             namespace: index.metadata.namespace.clone(),
-            ready: state.ready,
+            ready: state.ready && problems.is_empty(),
             suspended: index.spec.suspend,
             progress: report.progress,
             pushes_waiting: report.inbox.waiting,
             last_complete_sync_at: catalog.and_then(|catalog| catalog.passes.complete_at),
             counts: RepoState::ALL.map(|of| (of, by_state.get(&of).copied().unwrap_or_default())).into(),
             index_bytes: found.iter().map(|it| it.index_bytes()).sum(),
-            semantic: report.semantic.clone(),
+            semantic: report.semantic.as_ref().map(ToString::to_string),
             disk: volume.disk(),
-            problems: index
-                .problems()
-                .into_iter()
-                .chain(report.problems.iter().cloned())
-                .unique_by(ToString::to_string)
-                .collect(),
-            warnings: unmatched.chain(&report.warnings).take(Report::MAX_LISTED).cloned().collect(),
+            problems,
+            warnings: warnings.take(Report::MAX_LISTED).collect(),
             sources: sources.collect(),
             cells: Vec::new(),
             repos: query.select(state, &found),

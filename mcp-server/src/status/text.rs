@@ -16,7 +16,8 @@ impl Status {
     /// No name or error can start a line of its own, or steer the terminal.
     pub fn to_text(&self) -> String {
         let mut text = String::new();
-        for line in self.summary().into_iter().chain([String::new()]).chain(table(&self.repos)) {
+        let rows = if self.counts.values().all(|count| *count == 0) { Vec::new() } else { table(&self.repos) };
+        for line in self.summary().into_iter().chain([String::new()]).chain(rows) {
             push_inline(&mut text, line.trim_end());
             text.push('\n');
         }

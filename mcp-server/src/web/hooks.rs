@@ -74,6 +74,7 @@ pub async fn receive(
     if let Some(denial) = verified.as_ref().err().and_then(Denial::of_webhook) {
         server.metrics.count_denial(denial);
     }
+    server.state().refused_hooks.note_delivery(&name, verified.as_ref().err());
     let allowance = if verified.is_ok() { &limits.genuine } else { &limits.refused };
     if allowance.check_key(&name).is_err() {
         let message = "too many deliveries for this source; retry in 1 s\n";

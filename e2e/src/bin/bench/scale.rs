@@ -6,16 +6,18 @@ use std::{
     env, fs,
     os::unix::fs::symlink,
     path::{Path, PathBuf},
+    process::Command,
     thread,
     time::{Duration, Instant},
 };
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
 use codeindex_crds::HostKind;
 use codeindex_e2e::{
+    corpus,
     local::{Site, TOKEN, Up},
     process::Process,
-    programs::eventually,
+    programs::{eventually, output},
     repo::Repo,
     standin::{HOOK_SECRET, StandIn},
     table::{Table, quantile},
@@ -26,6 +28,10 @@ const SIZES: [usize; 2] = [1_000, 10_000];
 /// Distinct repositories. Each team has one of each kind.
 const KINDS: usize = 10;
 const FEW: &str = "the-token-of-a-caller-who-sees-one-team";
+const FEW_CRATES: &str = "the-token-of-a-caller-who-sees-the-crates";
+/// Repositories of a usual size, among the tiny ones.
+const CRATES: [&str; 10] =
+    ["anyhow", "base64", "bytes", "globset", "http", "memchr", "semver", "serde_json", "thiserror", "url"];
 const PUSHED: &str = "acme/pushed";
 const CALLS: usize = 31;
 const PUSHES: usize = 7;
@@ -73,14 +79,20 @@ fn measure(folder: &Path, size: usize) -> Result<Figures> {
     let (host, mut site, mut figures) = (StandIn::start(HostKind::Gitea)?, Site::new()?, Figures::default());
     let kinds =
         (0..KINDS).map(|kind| repository(&folder.join(format!("kind-{kind}")), kind)).collect::<Result<Vec<_>>>()?;
-    for number in 0..size - 1 {
+    for number in 0..size - 1 - CRATES.len() {
         host.world().host(&format!("team-{}/service-{}", number / KINDS, number % KINDS), &kinds[number % KINDS]);
+    }
+    let sources = corpus::crate_sources()?;
+    for name in CRATES {
+        let (.., files) = sources.iter().find(|(known, ..)| known == name).context("a crate has left Cargo.lock")?;
+        host.world().host(&format!("crates/{name}"), &copy_of(files, &folder.join(name))?);
     }
     let pushed = repository(&folder.join("pushed"), KINDS)?;
     host.world().host(PUSHED, &pushed);
     host.world().freeze();
     host.install(&mut site, "git");
     site.token("few", FEW, &["git/team-0/**"]);
+    site.token("crates", FEW_CRATES, &["git/crates/**"]);
     fs::create_dir_all(folder.join("data"))?;
     symlink(folder.join("data"), site.volume().root())?;
 
@@ -125,6 +137,16 @@ fn repository(path: &Path, kind: usize) -> Result<Repo> {
     Ok(repo)
 }
 
+fn copy_of(files: &Path, path: &Path) -> Result<Repo> {
+    if path.exists() {
+        return Ok(Repo { path: path.into() });
+    }
+    let repo = Repo::create(path)?;
+    output(Command::new("cp").arg("-R").arg(files.join(".")).arg(path))?;
+    repo.commit_all("Import")?;
+    Ok(repo)
+}
+
 fn sync(figures: &mut Figures, what: &str, site: &Site) -> Result<()> {
     let (began, cpu_before) = (Instant::now(), Process::this().children_cpu_time());
     let mut run = site.command("sync")?.stderr(fs::File::create(site.folder.path().join("sync.log"))?).spawn()?;
@@ -151,10 +173,10 @@ fn wait_for_runs(up: &Up, runs: usize) -> Result<()> {
     })
 }
 
-fn calls() -> [(&'static str, Value); 11] {
+fn calls() -> Vec<(&'static str, Value)> {
     let file = json!({"repo": "git/team-0/service-3", "path": "src/lib.rs"});
     let repo = json!({"repo": file["repo"]});
-    [
+    vec![
         ("search_code", json!({"query": "refund_3"})),
         ("search_semantic", json!({"query": "retry a payment"})),
         ("find_symbol", json!({"name": "charge_3"})),
@@ -169,9 +191,17 @@ fn calls() -> [(&'static str, Value); 11] {
     ]
 }
 
+/// Each matches in one crate only, which makes it the cheapest real search, and so the hardest to keep within bounds.
+fn searches_of_crates() -> Vec<(&'static str, Value)> {
+    let name = json!({"name": "VersionReq"});
+    vec![("search_code", json!({"query": "VersionReq"})), ("find_symbol", name.clone()), ("find_references", name)]
+}
+
 fn tools(figures: &mut Figures, up: &Up) -> Result<()> {
-    for (token, sees) in [(FEW, "10"), (TOKEN, "all")] {
-        for (tool, arguments) in calls() {
+    for (token, sees, calls) in
+        [(FEW, "10", calls()), (FEW_CRATES, "10 crates", searches_of_crates()), (TOKEN, "all", calls())]
+    {
+        for (tool, arguments) in calls {
             let call = |_| {
                 let began = Instant::now();
                 let answer = up.call_as(token, tool, arguments.clone())?;
@@ -179,7 +209,7 @@ fn tools(figures: &mut Figures, up: &Up) -> Result<()> {
                 Ok(began.elapsed())
             };
             let times = (0..CALLS).map(call).collect::<Result<Vec<_>>>()?;
-            let may_grow = if token == FEW || arguments.get("repo").is_some() { FLAT } else { LINEAR };
+            let may_grow = if token != TOKEN || arguments.get("repo").is_some() { FLAT } else { LINEAR };
             figures.time(format!("`{tool}`, seeing {sees}"), quantile(&times, 0.5), may_grow);
         }
     }

@@ -46,6 +46,7 @@ fn each_stage_is_named() -> Result<()> {
         ("api", Some("sub=bob,groups=ops,groups=pay"), r#"git/pay/api is visible to subject "bob""#),
         ("api", Some(&claims), r#"git/pay/api is visible to subject "ann""#),
         ("api", Some("serviceAccount=agents/bot"), "git/pay/api is visible to service account"),
+        ("api", Some("token=al"), r#"error: cannot tell who is meant: access.tokens has no "al", only [all]"#),
         ("api", Some("iss=https://unknown.example"), "error: cannot tell who is meant"),
     ] {
         let text = explain(&site, repo, caller)?;

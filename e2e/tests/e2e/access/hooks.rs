@@ -1,10 +1,13 @@
 //! The two ways in for a push: a webhook, and `refresh_repo`.
 
+use std::process::Command;
+
 use anyhow::Result;
 use aws_lc_rs::hmac;
 use codeindex_crds::HostKind;
 use codeindex_e2e::{
     local::{Site, TOKEN, Up},
+    programs::{codeindex, output},
     standin::{HOOK_SECRET, StandIn},
 };
 use codeindex_hosts::webhook::MAX_BODY_BYTES;
@@ -30,6 +33,8 @@ fn bad_deliveries_change_nothing_and_cost_genuine_ones_nothing() -> Result<()> {
     let (push, inbox) = (r#"{"repo": "a"}"#, site.volume().inbox());
 
     assert_eq!(deliver(&up, "git", "a guess", push)?, 401);
+    let status = || output(Command::new(codeindex()).arg("status").arg("--data").arg(site.volume().root()));
+    assert!(status()?.contains("Warning: git: its last webhook, at "), "{}", status()?);
     assert_eq!(deliver(&up, "unknown", HOOK_SECRET, push)?, 404);
     for malformed in ["", "not json", "[]", r#"{"repo": "../b"}"#, &"[".repeat(100_000)] {
         assert_eq!(deliver(&up, "git", HOOK_SECRET, malformed)?, 400);
@@ -47,6 +52,7 @@ fn bad_deliveries_change_nothing_and_cost_genuine_ones_nothing() -> Result<()> {
     }
     assert_eq!(deliver(&up, "git", HOOK_SECRET, &format!("{push}{}", " ".repeat(1 << 20)))?, 202);
     assert_eq!(inbox.count()?, 1);
+    assert!(!status()?.contains("its last webhook"));
     assert!(up.call("refresh_repo", json!({"repo": "a"}))?.contains("suspended"));
     site.spec["suspend"] = json!(false);
     site.save()?;

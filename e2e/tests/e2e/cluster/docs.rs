@@ -28,13 +28,13 @@ fn every_kubectl_command_works_as_typed() {
                 .replace("git/payments/api", &org.served("api"))
                 .replace("--timeout=1h", "--timeout=180s")
                 .replace("--timeout=6h", "--timeout=300s");
-            // These run until they are stopped, or show the refusal of a caller whom this index does not have.
+            // These run until they are stopped, or name a caller of an issuer that this index does not have.
             let ending = match () {
                 () if typed.contains("--watch") || typed.contains("port-forward") => 124,
-                () if typed.contains("--as sub=") => continue,
+                () if typed.contains("--as sub=") => 2,
                 () => 0,
             };
-            let done = namespace.shell(&typed, if ending == 0 { 400 } else { 3 })?;
+            let done = namespace.shell(&typed, if ending == 124 { 3 } else { 400 })?;
             let code = done.status.code().context("killed")?;
             assert_eq!(code, ending, "{command}: {}", String::from_utf8_lossy(&done.stderr));
         }

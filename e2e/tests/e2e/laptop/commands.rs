@@ -35,6 +35,11 @@ fn the_registry_is_served_and_followed() -> Result<()> {
     assert_exit(&laptop.run(&["clean"])?, 0, "Kept");
     drop(agent);
     laptop.wait_until_nothing_runs()?;
+    assert_exit(&laptop.run(&["status"])?, 0, "local: ready");
+    assert_exit(&laptop.run(&["explain", "app-2"])?, 0, "local/app-2 is searchable");
+    for command in [&["status"][..], &["explain", "app"]] {
+        assert_exit(&laptop.run(&[command, &["-C", "a"]].concat())?, 2, "these folders have no index");
+    }
     assert_exit(&laptop.run(&["clean"])?, 0, "Freed");
     assert!(laptop.volumes().is_empty());
     Ok(())

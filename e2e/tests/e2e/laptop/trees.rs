@@ -1,6 +1,6 @@
 //! What of a folder is searchable, and how it follows edits.
 
-use std::{fs, os::unix::fs::symlink};
+use std::{fs, os::unix::fs::symlink, path::PathBuf};
 
 use anyhow::Result;
 use codeindex_e2e::{
@@ -9,9 +9,10 @@ use codeindex_e2e::{
     repo::{Repo, git},
 };
 use codeindex_volume::Catalog;
+use rand::prelude::*;
 use serde_json::json;
 
-use super::wait_for_text;
+use super::{assert_exit, wait_for_text};
 
 #[test]
 fn edits_are_a_commit_on_top_of_the_history() -> Result<()> {
@@ -40,6 +41,43 @@ fn edits_are_a_commit_on_top_of_the_history() -> Result<()> {
 
     repo.write("lib.rs", "fn while_nothing_ran() {}\n")?;
     assert_eq!(laptop.agent(&["api"])?.files("while_nothing_ran")?, ["local/api lib.rs"]);
+    Ok(())
+}
+
+#[test]
+fn a_snapshot_is_the_tree_that_git_would_commit() -> Result<()> {
+    // Git sorts `a.b` and `a-b` between `a` and what is in `a/`.
+    const NAMES: [&str; 7] = ["a", "a.b", "a-b", "a0", "ab", "out", "x.log"];
+    let (laptop, mut random) = (Laptop::new()?, StdRng::seed_from_u64(12));
+    let repo = laptop.repo("app")?;
+    let mut scatter = |count| {
+        for _ in 0..count {
+            let depth = random.random_range(1..5);
+            let path: PathBuf = (0..depth).map(|_| NAMES[random.random_range(..NAMES.len())]).collect();
+            // Files and folders take each other's places, and many files have the same bytes.
+            path.ancestors().for_each(|part| drop(fs::remove_file(repo.path.join(part))));
+            let _ = (depth > 2).then(|| fs::remove_dir_all(repo.path.join(&path)));
+            let _ = repo.write(path, format!("text {}", random.random_range(0..20)));
+        }
+    };
+    scatter(600);
+    repo.write("d/".repeat(100) + "deepest", "text")?;
+    repo.commit_all("Scatter")?;
+    repo.write(".gitignore", "out/\n*.log\n")?;
+    scatter(150);
+    repo.git(["add", "a", "ab"])?;
+    scatter(150);
+
+    assert_exit(&laptop.run(&["search", "-C", "app", "text"])?, 0, "local/app");
+    laptop.wait_until_nothing_runs()?;
+    let volume = &laptop.volumes()[0];
+    let served = Catalog::load(volume)?.unwrap().repos.into_values().next().unwrap();
+    let in_mirror = |words: &[&str]| output(git().arg("--git-dir").arg(volume.mirror(served.number)).args(words));
+    in_mirror(&["fsck", "--full", "--strict"])?;
+    let ours = in_mirror(&["ls-tree", "-r", &served.index.as_ref().unwrap().refs[0].commit])?;
+    repo.git(["add", "--all"])?;
+    assert_eq!(ours, repo.git(["ls-tree", "-r", &repo.git(["write-tree"])?])?);
+    assert!(ours.lines().count() > 100);
     Ok(())
 }
 

@@ -31,6 +31,18 @@ fn up_and_sync_name_the_bad_field_alike() -> Result<()> {
 }
 
 #[test]
+fn a_manifest_may_come_from_standard_input() -> Result<()> {
+    let site = site()?;
+    site.save()?;
+    let script = r#"cat "$1" | "$0" sync -f - --data "$2""#;
+    output(
+        Command::new("sh").args(["-c", script]).arg(codeindex()).arg(site.manifest_path()).arg(site.volume().root()),
+    )?;
+    assert!(record(&site, "app")?.index.is_some());
+    Ok(())
+}
+
+#[test]
 fn a_missing_secret_or_unreachable_host_is_named_and_stops_no_other_source() -> Result<()> {
     let (host, hosted) = hosted(&["acme/api"])?;
     let mut site = site()?;

@@ -1,0 +1,106 @@
+//! Git's index, one folder at a time, so that a walk never searches all of it.
+
+use std::{ffi::OsStr, os::unix::ffi::OsStrExt, path::Path};
+
+use foldhash::HashMap;
+use gix::{
+    ObjectId,
+    bstr::ByteSlice,
+    hash::Kind,
+    index::{
+        Entry,
+        entry::{Flags, Mode, Stage},
+    },
+};
+use rustix::fs::Stat;
+
+pub struct GitIndex {
+    file: gix::index::File,
+    /// In seconds and nanoseconds.
+    written: (i64, i64),
+}
+
+/// What Git tracks in one folder, at any depth.
+#[derive(Clone, Copy)]
+pub struct TrackedFolder<'a> {
+    index: &'a GitIndex,
+    entries: &'a [Entry],
+    /// Of the folder's path with its last slash, which starts the path of every entry.
+    prefix_bytes: usize,
+}
+
+/// A file, a link or a submodule.
+#[derive(Clone, Copy)]
+pub struct TrackedFile<'a> {
+    index: &'a GitIndex,
+    entry: &'a Entry,
+}
+
+/// During a merge, one name can be both.
+#[derive(Clone, Copy, Default)]
+pub struct Tracked<'a> {
+    pub file: Option<TrackedFile<'a>>,
+    pub folder: Option<TrackedFolder<'a>>,
+}
+
+impl GitIndex {
+    pub fn read(path: &Path, hash: Kind, written: (i64, i64)) -> Option<Self> {
+        Some(Self { file: gix::index::File::at(path, hash, true, Default::default()).ok()?, written })
+    }
+
+    pub fn top(&self) -> TrackedFolder<'_> {
+        TrackedFolder { index: self, entries: self.file.entries(), prefix_bytes: 0 }
+    }
+
+    /// Whether Git keeps tracked files off the disk. A user may also set that flag by hand, on a file that is there.
+    pub fn is_sparse(&self, tree: &Path) -> bool {
+        let mut skipped = self.file.entries().iter().filter(|entry| entry.flags.contains(Flags::SKIP_WORKTREE));
+        skipped.any(|entry| tree.join(entry.path(&self.file).to_path_lossy()).symlink_metadata().is_err())
+    }
+}
+
+impl<'a> TrackedFolder<'a> {
+    pub fn by_name(self) -> HashMap<&'a OsStr, Tracked<'a>> {
+        let Self { index, mut entries, prefix_bytes } = self;
+        let from_here = |entry: &'a Entry| entry.path(&index.file).get(prefix_bytes..).unwrap_or_default();
+        let mut names = HashMap::<_, Tracked>::default();
+        while let [entry, rest @ ..] = entries {
+            let path = from_here(entry);
+            let slash = memchr::memchr(b'/', path);
+            let tracked = names.entry(OsStr::from_bytes(&path[..slash.unwrap_or(path.len())])).or_default();
+            let Some(slash) = slash else {
+                if tracked.file.is_none() || entry.stage() == Stage::Ours {
+                    tracked.file = Some(TrackedFile { index, entry });
+                }
+                entries = rest;
+                continue;
+            };
+            let count = 1 + rest.iter().take_while(|other| from_here(other).starts_with(&path[..=slash])).count();
+            let (inside, after) = entries.split_at(count);
+            tracked.folder = Some(Self { index, entries: inside, prefix_bytes: prefix_bytes + slash + 1 });
+            entries = after;
+        }
+        names
+    }
+}
+
+impl TrackedFile<'_> {
+    /// Its commit, if it is a submodule.
+    pub fn submodule(self) -> Option<ObjectId> {
+        (self.entry.mode == Mode::COMMIT).then_some(self.entry.id)
+    }
+
+    /// The blob, and whether it is executable, if Git would call the file unchanged without reading it. That is also how
+    /// a file that went through a filter, such as LFS or a change of line endings, does not look edited.
+    pub fn unchanged(self, stat: &Stat) -> Option<(ObjectId, bool)> {
+        let Entry { stat: known, mode, flags, id, .. } = self.entry;
+        let is_same = (known.mtime.secs, known.mtime.nsecs) == (stat.st_mtime as u32, stat.st_mtime_nsec as u32)
+            && (known.ctime.secs, known.ctime.nsecs) == (stat.st_ctime as u32, stat.st_ctime_nsec as u32)
+            && known.size == stat.st_size as u32;
+        // A file that is as new as the index could have been edited again within the same tick.
+        let is_older = (i64::from(known.mtime.secs), i64::from(known.mtime.nsecs)) < self.index.written;
+        let is_file = matches!(*mode, Mode::FILE | Mode::FILE_EXECUTABLE);
+        let is_staged = self.entry.stage() == Stage::Unconflicted && !flags.contains(Flags::INTENT_TO_ADD);
+        (is_same && is_older && is_file && is_staged).then_some((*id, *mode == Mode::FILE_EXECUTABLE))
+    }
+}
