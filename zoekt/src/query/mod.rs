@@ -7,6 +7,7 @@ mod lexer;
 mod parser;
 mod pattern;
 mod required;
+mod respell;
 
 use roaring::RoaringBitmap;
 use serde::{Deserialize, Serialize};
