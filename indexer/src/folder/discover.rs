@@ -117,7 +117,10 @@ impl Search<'_> {
     fn collection(&mut self, folder: &Folder, place: &Path, above: &Ignores, depth: usize) {
         // Until it has been read, anything may matter.
         observe(self.observing, place, |_| true);
-        let ignores = above.within(folder, place, false);
+        let ignores = match above.within(folder, place, false) {
+            Ok(ignores) => ignores,
+            Err(cause) => return tracing::warn!("{} is left out: {cause}", place.display()),
+        };
         let mut folders = HashSet::<OsString>::new();
         let mut entries = folder.entries().unwrap_or_default();
         entries.sort_by(|a, b| a.0.cmp(&b.0));

@@ -2,7 +2,7 @@
 
 use std::{
     ffi::OsStr,
-    fs,
+    fs, io,
     os::unix::ffi::OsStrExt,
     path::{Path, PathBuf},
     sync::{Arc, LazyLock},
@@ -17,8 +17,9 @@ use super::{checkout::Checkout, open::Folder};
 pub const GIT_IGNORE: &str = ".gitignore";
 pub const OWN_IGNORE: &str = ".codeindexignore";
 const MAX_BYTES: u64 = 1 << 20;
-/// A plain folder often has no `.gitignore` to say so.
-const NEVER_SOURCE: &[u8] = b"node_modules/\n__pycache__/\n.venv/\n.hg/\n.svn/\n.jj/\n.DS_Store\n";
+/// Output and credentials. A plain folder often has no `.gitignore` to say so.
+const NEVER_SOURCE: &[u8] = b"node_modules/\n__pycache__/\n.venv/\n.hg/\n.svn/\n.jj/\n.DS_Store\n\
+    .env\n.env.*\n!.env.example\n*.pem\nid_rsa\nid_ecdsa\nid_ed25519\n";
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Verdict {
@@ -96,8 +97,8 @@ impl Ignores {
         let steps: Vec<_> = place.ancestors().take_while(|folder| folder.starts_with(top)).collect();
         for pair in steps.windows(2).rev() {
             let (inner, outer) = (pair[0], pair[1]);
-            if let Ok(folder) = Folder::open(outer) {
-                ignores = ignores.within(&folder, outer, false);
+            if let Ok(inside) = Folder::open(outer).and_then(|folder| ignores.within(&folder, outer, false)) {
+                ignores = inside;
             }
             if root.path.starts_with(inner) && ignores.verdict(inner, true) != Verdict::Kept {
                 ignores = bare.clone();
@@ -111,23 +112,29 @@ impl Ignores {
         ignores
     }
 
-    /// Adds the folder's own files. As in Git, one that is a link or cannot be read counts for nothing.
-    pub fn within(&self, folder: &Folder, place: &Path, is_top_of_repository: bool) -> Self {
+    /// Adds the folder's own files. As in Git, a link counts for nothing. One that cannot be read might hide anything.
+    pub fn within(&self, folder: &Folder, place: &Path, is_top_of_repository: bool) -> io::Result<Self> {
         static HOME: LazyLock<Option<PathBuf>> = LazyLock::new(|| std::env::home_dir()?.canonicalize().ok());
         let mut inner = self.clone();
         // Keys and tokens live there.
         if HOME.as_deref() == Some(place) {
             inner.git.push(place, b"/.*\n/Library/", Verdict::IgnoredUnlessTracked);
         }
-        if let Ok(bytes) = folder.read(GIT_IGNORE, MAX_BYTES) {
+        let read = |name| match folder.read(name, MAX_BYTES) {
+            Err(cause) if matches!(cause.kind(), io::ErrorKind::FileTooLarge | io::ErrorKind::PermissionDenied) => {
+                Err(io::Error::other(format!("its {name} cannot be used: {cause}")))
+            }
+            read => Ok(read.ok()),
+        };
+        if let Some(bytes) = read(GIT_IGNORE)? {
             inner.git.push(place, &bytes, Verdict::IgnoredUnlessTracked);
         }
-        if let Ok(bytes) = folder.read(OWN_IGNORE, MAX_BYTES) {
+        if let Some(bytes) = read(OWN_IGNORE)? {
             // The build applies this one by itself, as in a cluster, and so a tracked file does not look deleted.
             let verdict = if is_top_of_repository { Verdict::IgnoredUnlessTracked } else { Verdict::Ignored };
             inner.own.push(place, &bytes, verdict);
         }
-        inner
+        Ok(inner)
     }
 
     pub fn verdict(&self, place: &Path, is_folder: bool) -> Verdict {

@@ -87,11 +87,12 @@ pub fn snapshot(request: Request, mirror: &Path, omissions: &mut Omissions) -> R
         io::ErrorKind::NotFound => FolderError::Gone(path.into()),
         _ => FolderError::Read { path: path.into(), cause },
     })?;
+    let ignores = request.ignores.within(&folder, place, checkout.is_some());
     let top = At {
         folder: &folder,
         way: Path::new(""),
         place,
-        ignores: request.ignores.within(&folder, place, checkout.is_some()),
+        ignores: ignores.map_err(|cause| FolderError::Read { path: path.into(), cause })?,
         tracked: checkout.and_then(|checkout| Some(checkout.index.as_ref()?.top().by_name())).unwrap_or_default(),
         is_ignored: false,
     };
@@ -232,7 +233,7 @@ impl Walk<'_> {
         if is_ignored && tracked.folder.is_none() {
             return Ok(None);
         }
-        let ignores = parent.ignores.within(folder, place, false);
+        let ignores = parent.ignores.within(folder, place, false).map_err(unread(parent, name))?;
         let tracked = tracked.folder.map(TrackedFolder::by_name).unwrap_or_default();
         let tree = self.tree(&At { folder, way, place, ignores, tracked, is_ignored })?;
         Ok(tree.map(|id| (tree::EntryKind::Tree, id)))

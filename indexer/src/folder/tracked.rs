@@ -87,7 +87,8 @@ impl<'a> TrackedFolder<'a> {
 impl TrackedFile<'_> {
     /// Its commit, if it is a submodule.
     pub fn submodule(self) -> Option<ObjectId> {
-        (self.entry.mode == Mode::COMMIT).then_some(self.entry.id)
+        (self.entry.mode == Mode::COMMIT && matches!(self.entry.stage(), Stage::Unconflicted | Stage::Ours))
+            .then_some(self.entry.id)
     }
 
     /// The blob, and whether it is executable, if Git would call the file unchanged without reading it. That is also how

@@ -133,6 +133,21 @@ fn ignore_files_mean_what_they_mean_to_git() -> Result<()> {
 }
 
 #[test]
+fn credentials_and_what_an_unusable_ignore_file_may_hide_are_left_out() -> Result<()> {
+    let laptop = Laptop::new()?;
+    for path in [".env", ".env.local", ".env.example", "tls/key.pem", "id_ed25519", "kept/a.pem", "doubt/a.txt"] {
+        laptop.write(&format!("notes/{path}"), "needle")?;
+    }
+    laptop.write("notes/kept/.gitignore", "!*.pem\n")?;
+    laptop.write("notes/doubt/.codeindexignore", "a.txt\n".repeat(200_000))?;
+    let mut agent = laptop.agent(&["notes"])?;
+    assert_eq!(agent.files("needle")?, ["local/notes .env.example", "local/notes kept/a.pem"]);
+    let listed = agent.call("list_repos", json!({"repo": "notes"}))?;
+    assert!(listed.contains("doubt: its .codeindexignore cannot be used"), "{listed}");
+    Ok(())
+}
+
+#[test]
 fn a_folder_of_projects_is_followed_as_they_come_and_go() -> Result<()> {
     let laptop = Laptop::new()?;
     laptop.repo("code/acme/api")?.commit(&[("a.txt", "needle")])?;
