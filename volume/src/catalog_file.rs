@@ -11,6 +11,10 @@ use std::{
     sync::Arc,
 };
 
+use itertools::{
+    EitherOrBoth::{Both, Left, Right},
+    Itertools,
+};
 use jiff::Timestamp;
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
@@ -64,10 +68,14 @@ impl fmt::Debug for KnownBase {
 impl Base {
     /// The repositories that differ from these, and how to get the rest. `None` if they are too many.
     fn changes_in(&self, repos: &Repos) -> Option<(Repos, BaseReference)> {
-        let is_same = |a: &Arc<Repo>, b| Arc::ptr_eq(a, b) || a == b;
-        let changed = repos.iter().filter(|(number, repo)| !self.repos.get(number).is_some_and(|it| is_same(repo, it)));
-        let changed: Repos = changed.take(MOST_CHANGES + 1).map(|(number, repo)| (*number, repo.clone())).collect();
-        let removed: Vec<_> = self.repos.keys().copied().filter(|number| !repos.contains_key(number)).collect();
+        let (mut changed, mut removed) = (Repos::new(), Vec::new());
+        for pair in self.repos.iter().merge_join_by(repos, |a, b| a.0.cmp(b.0)) {
+            match pair {
+                Both((_, before), (_, now)) if Arc::ptr_eq(before, now) || before == now => {}
+                Both(_, (number, now)) | Right((number, now)) => drop(changed.insert(*number, now.clone())),
+                Left((number, _)) => removed.push(*number),
+            }
+        }
         (changed.len() + removed.len() <= MOST_CHANGES).then_some((changed, BaseReference { id: self.id, removed }))
     }
 }
@@ -102,15 +110,27 @@ impl Catalog {
         sync_folder(&volume.shards())?;
         // On a full disk, a repository is deleted by the run that hid it.
         let need = if self.repos.values().any(|repo| repo.hidden.is_some()) { Need::Vital } else { Need::Routine };
-        let mut stored = self.clone();
-        if self.repos.len() > MOST_CHANGES {
+        let (repos, base) = if self.repos.len() > MOST_CHANGES {
             let known = volume.known_base.get().filter(|base| file_bytes(&volume.base_path(base.id)) == base.bytes);
             let (changed, base) = match known.and_then(|base| base.changes_in(&self.repos)) {
                 Some(changes) => changes,
                 None => (Repos::new(), volume.write_base(&self.repos, need)?),
             };
-            (stored.repos, stored.base) = (changed, Some(base));
-        }
+            (changed, Some(base))
+        } else {
+            (self.repos.clone(), None)
+        };
+        let stored = Self {
+            repos,
+            base,
+            owner: self.owner.clone(),
+            sources: self.sources.clone(),
+            retired: self.retired.clone(),
+            pass: self.pass.clone(),
+            rebuild_request: self.rebuild_request.clone(),
+            passes: self.passes.clone(),
+            ..*self
+        };
         volume.with_reserve(need, || write_json(&volume.tmp(), &volume.catalog_path(), &stored, Durability::Synced))?;
         sync_folder(volume.root())?;
 

@@ -1,6 +1,6 @@
 //! Turns the catalog into what is served, moving each repository to its new index once Zoekt has loaded that whole.
 
-use std::{collections::BTreeMap, sync::Arc};
+use std::{cell::LazyCell, collections::BTreeMap, sync::Arc};
 
 use codeindex_crds::{Counts, Problem, RepoKeys, Selection};
 use codeindex_volume::{
@@ -28,7 +28,7 @@ pub struct Snapshot {
     pub failures: Vec<Problem>,
     /// When the next of its repositories or listings outlives `maxStale`, or a listing becomes overdue.
     pub expires_at: Option<Timestamp>,
-    /// The catalog entries whose indexes are served, before the spec narrowed their refs.
+    /// The catalog entries whose indexes are served, where `served` has only a copy with fewer refs or newer facts.
     loaded_versions: HashMap<RepoNumber, Arc<Repo>>,
 }
 
@@ -37,6 +37,12 @@ impl Snapshot {
     pub fn holdings(&self) -> RepoKeys {
         let repos = self.served.repos().iter().map(|served| &served.repo);
         RepoKeys(repos.filter(|repo| repo.index.is_some() || repo.is_empty()).map(|repo| key_of(repo)).collect())
+    }
+
+    /// The catalog entries whose indexes are served, before the spec narrowed their refs.
+    fn versions(&self) -> HashMap<RepoNumber, &Arc<Repo>> {
+        let all = self.served.repos().iter().map(|served| &served.repo).chain(self.loaded_versions.values());
+        all.filter(|repo| repo.index.is_some()).map(|repo| (repo.number, repo)).collect()
     }
 
     pub fn new(
@@ -51,8 +57,9 @@ impl Snapshot {
         let mut counts = Counts { failing, ..Counts::default() };
         let listings = catalog.sources.values().filter_map(|source| source.listed_at);
         let (mut first_confirmed_at, mut last_indexed_at) = (None::<Timestamp>, None);
-        let (mut awaited, mut loaded_versions) = (HashMap::new(), HashMap::with_capacity(admitted.len()));
+        let (mut awaited, mut loaded_versions) = (HashMap::new(), HashMap::new());
         let (mut repos, mut has_gaps) = (Vec::with_capacity(admitted.len()), false);
+        let earlier_versions = LazyCell::new(|| earlier.map(Self::versions).unwrap_or_default());
         let rationed = catalog.pass.as_ref().filter(|pass| pass.lag_seconds.is_some());
         let behind_if_checked_before = rationed.and_then(|pass| pass.finished_at.checked_sub(admission.interval).ok());
         for (name, published, selection) in admitted {
@@ -60,14 +67,13 @@ impl Snapshot {
             awaited.extend(missing.iter().map(|build| (*build, name.clone())));
             let version = match missing.is_empty() {
                 true => Some(published),
-                false => earlier.and_then(|earlier| earlier.loaded_versions.get(&published.number)).filter(|before| {
+                false => earlier_versions.get(&published.number).copied().filter(|before| {
                     is_same_repo(before, published) && missing_builds(before, loaded).next().is_none()
                 }),
             };
             has_gaps |= version.is_none();
-            loaded_versions.extend(version.filter(|it| it.index.is_some()).map(|it| (it.number, it.clone())));
-
             let repo = as_served(published, version, selection);
+            loaded_versions.extend(version.filter(|it| !Arc::ptr_eq(it, &repo)).map(|it| (it.number, it.clone())));
             match &repo.index {
                 _ if !admission.counts(&repo) => {}
                 Some(_) => counts.searchable += 1,

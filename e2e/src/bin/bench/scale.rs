@@ -20,7 +20,7 @@ use codeindex_e2e::{
     programs::{eventually, output},
     repo::Repo,
     standin::{HOOK_SECRET, StandIn},
-    table::{Table, quantile},
+    table::{Table, quantile, timed},
 };
 use serde_json::{Value, json};
 
@@ -33,8 +33,9 @@ const FEW_CRATES: &str = "the-token-of-a-caller-who-sees-the-crates";
 const CRATES: [&str; 10] =
     ["anyhow", "base64", "bytes", "globset", "http", "memchr", "semver", "serde_json", "thiserror", "url"];
 const PUSHED: &str = "acme/pushed";
-const CALLS: usize = 31;
-const PUSHES: usize = 7;
+const ROUNDS: usize = 7;
+const CALLS_PER_ROUND: usize = 11;
+const PUSHES: usize = 15;
 
 /// How much a figure may grow with ten times the repositories. The first leaves a fifth for noise.
 const LINEAR: f64 = 12.0;
@@ -197,21 +198,24 @@ fn searches_of_crates() -> Vec<(&'static str, Value)> {
     vec![("search_code", json!({"query": "VersionReq"})), ("find_symbol", name.clone()), ("find_references", name)]
 }
 
+/// In rounds, so that a moment's other work on the machine falls on no one figure.
 fn tools(figures: &mut Figures, up: &Up) -> Result<()> {
-    for (token, sees, calls) in
-        [(FEW, "10", calls()), (FEW_CRATES, "10 crates", searches_of_crates()), (TOKEN, "all", calls())]
-    {
-        for (tool, arguments) in calls {
-            let call = |_| {
-                let began = Instant::now();
-                let answer = up.call_as(token, tool, arguments.clone())?;
+    let callers = [(FEW, "10", calls()), (FEW_CRATES, "10 crates", searches_of_crates()), (TOKEN, "all", calls())];
+    let cases =
+        callers.iter().flat_map(|(token, sees, calls)| calls.iter().map(move |call| (*token, sees, call, Vec::new())));
+    let mut cases: Vec<_> = cases.collect();
+    for _ in 0..ROUNDS {
+        for (token, _, (tool, arguments), times) in &mut cases {
+            for _ in 0..CALLS_PER_ROUND {
+                let (time, answer) = timed(|| up.call_as(token, tool, arguments.clone()))?;
                 ensure!(!answer.is_error && answer.text.contains("git/"), "{tool}: {}", answer.text);
-                Ok(began.elapsed())
-            };
-            let times = (0..CALLS).map(call).collect::<Result<Vec<_>>>()?;
-            let may_grow = if token != TOKEN || arguments.get("repo").is_some() { FLAT } else { LINEAR };
-            figures.time(format!("`{tool}`, seeing {sees}"), quantile(&times, 0.5), may_grow);
+                times.push(time);
+            }
         }
+    }
+    for (token, sees, (tool, arguments), times) in cases {
+        let may_grow = if token != TOKEN || arguments.get("repo").is_some() { FLAT } else { LINEAR };
+        figures.time(format!("`{tool}`, seeing {sees}"), quantile(&times, 0.5), may_grow);
     }
     Ok(())
 }
