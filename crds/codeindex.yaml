@@ -50,10 +50,12 @@ spec:
                       properties:
                         claims:
                           additionalProperties:
+                            nullable: true
                             type: string
                           description: >-
                             Claims that must all have, or list, these values. Dots in a name reach into
                             nested claims.
+                          nullable: true
                           type: object
                         issuer:
                           description: The name of an issuer. Alone, it means everyone signed in there.
@@ -111,10 +113,12 @@ spec:
                           properties:
                             claims:
                               additionalProperties:
+                                nullable: true
                                 type: string
                               description: >-
                                 Claims that must all have, or list, these values. Dots in a name reach into
                                 nested claims.
+                              nullable: true
                               type: object
                             issuer:
                               description: The name of an issuer. Alone, it means everyone signed in there.
@@ -1608,10 +1612,12 @@ spec:
                             properties:
                               claims:
                                 additionalProperties:
+                                  nullable: true
                                   type: string
                                 description: >-
                                   Claims that must all have, or list, these values. Dots in a name reach into
                                   nested claims.
+                                nullable: true
                                 type: object
                               issuer:
                                 description: The name of an issuer. Alone, it means everyone signed in there.
@@ -1850,7 +1856,9 @@ spec:
                     has(self.className) == has(oldSelf.className) && (!has(self.className) ||
                     self.className == oldSelf.className)
               suspend:
-                description: Start no more syncs. What is indexed keeps being served.
+                description: >-
+                  Start no more syncs. What is indexed keeps being served, until it is `maxStale`
+                  old.
                 type: boolean
             required:
             - access

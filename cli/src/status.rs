@@ -71,16 +71,17 @@ pub async fn listen(volume: &Volume, port: u16) -> Result<StatusListener> {
 }
 
 enum Source {
-    Server { http: Client, url: String },
+    Server(String),
     Stored(Volume, Arc<Manifest>),
 }
 
 pub async fn run(flags: Flags) -> Result<()> {
-    let source = Source::choose(&flags).await?;
-    let (terminal, mut last) = (Term::stdout(), None);
+    let (http, terminal, mut last) = (client()?, Term::stdout(), None);
     let redraws = flags.watch && !flags.json && terminal.is_term();
     loop {
-        let status = source.read(&flags.query).await?;
+        // Each time, since a manifest may be edited.
+        let source = Source::choose(&flags, &http).await?;
+        let status = source.read(&http, &flags.query).await?;
         let text = if flags.json { serde_json::to_string(&status)? } else { source.with_address(status.to_text()) };
         // The free room on a shared disk never stands still.
         let news = Some(Status { disk: None, ..status });
@@ -108,13 +109,12 @@ fn redraw(terminal: &Term, text: &str) -> std::io::Result<()> {
 }
 
 impl Source {
-    async fn choose(flags: &Flags) -> Result<Self> {
+    async fn choose(flags: &Flags, http: &Client) -> Result<Self> {
         if !flags.files.is_empty() {
             let manifest = Manifest::load(&flags.files)?;
             let volume = crate::explain::existing_volume(flags.data.clone(), &manifest)?;
             return Ok(Self::Stored(volume, Arc::new(manifest)));
         }
-        let http = client()?;
         let url = match (&flags.url, &flags.data, &flags.pod) {
             (Some(url), ..) => format!("{}/", url.trim_end_matches('/')),
             (_, Some(data), _) => url_in(data).with_context(|| {
@@ -122,7 +122,7 @@ impl Source {
             })?,
             (.., Some(_)) => pod_url(),
             _ if flags.folders.is_empty()
-                && let Some(url) = only_running_server(&http).await? =>
+                && let Some(url) = only_running_server(http).await? =>
             {
                 url
             }
@@ -133,19 +133,19 @@ impl Source {
                 return Ok(Self::Stored(volume, manifest));
             }
         };
-        Ok(Self::Server { http, url })
+        Ok(Self::Server(url))
     }
 
-    async fn read(&self, query: &Query) -> Result<Status> {
+    async fn read(&self, http: &Client, query: &Query) -> Result<Status> {
         match self {
-            Self::Server { http, url } => ask(http, &format!("{url}{JSON_PATH}"), query).await,
+            Self::Server(url) => ask(http, &format!("{url}{JSON_PATH}"), query).await,
             Self::Stored(volume, manifest) => Ok(Status::of_volume(manifest.clone(), volume, query)),
         }
     }
 
     fn with_address(&self, text: String) -> String {
         match self {
-            Self::Server { url, .. } => format!("Page: {url}\n{text}"),
+            Self::Server(url) => format!("Page: {url}\n{text}"),
             Self::Stored(..) => text,
         }
     }

@@ -2,8 +2,10 @@
 
 use std::{
     collections::BTreeMap,
-    fs, io,
+    fs,
+    io::{self, Read},
     path::{Path, PathBuf},
+    sync::{Arc, LazyLock},
 };
 
 use base64::prelude::{BASE64_STANDARD, Engine};
@@ -95,12 +97,16 @@ impl Manifest {
 }
 
 fn read(path: &Path) -> Result<String, ManifestError> {
-    use io::Read;
+    /// A manifest is read again when one of its files changes, and a pipe would be empty by then.
+    static PIPED: LazyLock<Result<Vec<u8>, Arc<io::Error>>> = LazyLock::new(|| Ok(limited(io::stdin())?));
+    fn limited(file: impl Read) -> io::Result<Vec<u8>> {
+        let mut bytes = Vec::new();
+        file.take(MAX_FILE_BYTES + 1).read_to_end(&mut bytes).map(|_| bytes)
+    }
 
-    let mut bytes = Vec::new();
-    fs::File::open(if path == "-" { "/dev/stdin".as_ref() } else { path })
-        .and_then(|file| file.take(MAX_FILE_BYTES + 1).read_to_end(&mut bytes))
-        .map_err(|cause| ManifestError::Read { path: path.into(), cause })?;
+    let bytes =
+        if path == "-" { PIPED.clone().map_err(io::Error::other) } else { fs::File::open(path).and_then(limited) };
+    let bytes = bytes.map_err(|cause| ManifestError::Read { path: path.into(), cause })?;
     if bytes.len() as u64 > MAX_FILE_BYTES {
         return Err(ManifestError::Parse { path: path.into(), message: "the file is larger than 3 MiB".to_owned() });
     }

@@ -65,9 +65,14 @@ impl Source {
         if let Some((kind, url)) = self.host() {
             url::Url::parse(url).map_err(|error| Problem::new(format!("{kind}.url"), error))?;
             let path = url.trim_end_matches('/');
-            let is_deeper = [".git", "/api/v1", "/api/v4"].iter().any(|ending| path.ends_with(ending));
-            if is_deeper && self.git.is_none() {
-                let message = "must be the server's own address; `owners` and `include` choose repositories";
+            let (endings, message) = match self.git {
+                Some(_) => (&[".git"][..], "must be the address above the repositories; `repos` names them"),
+                None => (
+                    &[".git", "/api/v1", "/api/v3", "/api/v4"][..],
+                    "must be the server's own address; `owners` and `include` choose repositories",
+                ),
+            };
+            if endings.iter().any(|ending| path.ends_with(ending)) {
                 return Err(Problem::new(format!("{kind}.url"), message));
             }
         }
@@ -136,6 +141,10 @@ impl Who {
         if let Some(name) = self.token.as_ref().filter(|name| access.tokens.iter().all(|token| token.name != **name)) {
             return Err(unknown("token", "tokens", name));
         }
+        let blank_subject = self.subject.as_deref().is_some_and(str::is_empty).then_some("subject");
+        if let Some(field) = blank_subject.or(self.claims.values().any(String::is_empty).then_some("claims")) {
+            return Err(Problem::new(field, "has no value; give one, or leave the key out to mean everyone"));
+        }
         match &self.service_account {
             Some(account) if account.split('/').count() != 2 || account.split('/').any(str::is_empty) => {
                 Err(Problem::new("serviceAccount", "must be namespace/name"))
@@ -152,6 +161,55 @@ fn unknown(field: &str, list: &str, name: &str) -> Problem {
 #[cfg(test)]
 mod tests {
     use crate::example;
+
+    fn fields_with_problems(spec: &str) -> Vec<String> {
+        let file = tempfile::NamedTempFile::new().unwrap();
+        let head = "apiVersion: codeindex.dev/v1alpha1\nkind: CodeIndex\nmetadata: {name: a}";
+        std::fs::write(&file, format!("{head}\nspec: {{{spec}}}")).unwrap();
+        let index = crate::Manifest::load(&[file.path().into()]).unwrap().index;
+        // A Job and a peer get the spec as it is written again.
+        let again: crate::CodeIndex = serde_json::from_value(serde_json::to_value(&index).unwrap()).unwrap();
+        assert_eq!(again.spec, index.spec);
+        index.problems().into_iter().map(|problem| problem.field).collect()
+    }
+
+    #[test]
+    fn a_condition_that_was_left_blank_does_not_mean_everyone() {
+        for (condition, field) in [
+            ("subject: ann", None),
+            ("token: null", None),
+            ("subject: ", Some("subject")),
+            ("subject: ''", Some("subject")),
+            ("claims: ", Some("claims")),
+            ("claims: {}", Some("claims")),
+            ("claims: {groups: }", Some("claims")),
+            ("claims: {team: pay, groups: }", Some("claims")),
+        ] {
+            let issuers = "issuers: [{name: sso, url: 'https://sso.example', audiences: [a]}]";
+            let grants = format!("grants: [{{to: {{issuer: sso, {condition}}}, repos: ['**']}}]");
+            let found =
+                fields_with_problems(&format!("sources: [{{name: a, github: {{}}}}], access: {{{issuers}, {grants}}}"));
+            assert_eq!(found, Vec::from_iter(field.map(|it| format!("spec.access.grants[0].to.{it}"))), "{condition}");
+        }
+    }
+
+    #[test]
+    fn a_url_that_goes_too_far_is_named() {
+        for (kind, url, is_sound) in [
+            ("gitea", "https://git.example/", true),
+            ("gitea", "https://git.example/acme/api.git", false),
+            ("gitea", "https://git.example/api/v1/", false),
+            ("github", "https://git.example/api/v3", false),
+            ("gitlab", "https://git.example/api/v4", false),
+            ("git", "https://git.example/sdk/", true),
+            ("git", "https://git.example/sdk/core.git/", false),
+        ] {
+            let repos = if kind == "git" { ", repos: [core]" } else { "" };
+            let found =
+                fields_with_problems(&format!("sources: [{{name: a, {kind}: {{url: '{url}'{repos}}}}}], access: {{}}"));
+            assert_eq!(found, Vec::from_iter((!is_sound).then(|| format!("spec.sources[0].{kind}.url"))), "{url}");
+        }
+    }
 
     #[test]
     fn every_problem_names_its_field() {

@@ -89,12 +89,13 @@ pub(crate) fn violations(index: &CodeIndex) -> Vec<Problem> {
         .collect()
 }
 
-/// To CEL's `has`, as to the API server, a null is an absent field.
+/// To CEL's `has`, as to the API server, a null is an absent field. The conditions of a [`Who`](crate::Who) keep theirs.
 pub fn drop_nulls(value: &mut Value) {
     match value {
         Value::Object(fields) => {
-            fields.retain(|_, field| !field.is_null());
-            fields.values_mut().for_each(drop_nulls);
+            let is_condition = |name: &str| matches!(name, "subject" | "claims");
+            fields.retain(|name, field| !field.is_null() || is_condition(name));
+            fields.iter_mut().filter(|(name, _)| !is_condition(name)).for_each(|(_, field)| drop_nulls(field));
         }
         Value::Array(items) => items.iter_mut().for_each(drop_nulls),
         _ => {}

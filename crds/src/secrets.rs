@@ -1,6 +1,7 @@
 use std::{collections::BTreeMap, fs, io, path::PathBuf, sync::Arc};
 
-use secrecy::SecretString;
+use reqwest::Certificate;
+use secrecy::{ExposeSecret, SecretString};
 
 use crate::SecretRef;
 
@@ -21,11 +22,15 @@ pub enum SecretError {
     Missing { name: String },
     #[error("Secret {name:?} has no key {key:?}, or it is empty")]
     MissingKey { name: String, key: String },
+    #[error("key {:?} of Secret {name:?} is not a PEM certificate", Secrets::CA_KEY)]
+    NoCertificate { name: String },
     #[error("cannot read key {key:?} of Secret {name:?}: {cause}")]
     Read { name: String, key: String, cause: io::Error },
 }
 
 impl Secrets {
+    pub const CA_KEY: &str = "ca.crt";
+
     /// Secrets from `(secret, key, value)` triples.
     pub fn inline<'a>(values: impl IntoIterator<Item = (&'a str, &'a str, &'a str)>) -> Self {
         let mut secrets = BTreeMap::<String, Keys>::new();
@@ -49,10 +54,14 @@ impl Secrets {
             .ok_or_else(|| SecretError::MissingKey { name: secret.name.clone(), key: key.to_owned() })
     }
 
+    /// A private CA's certificates, of which there is at least one.
+    pub fn certificates(&self, secret: &SecretRef) -> Result<Vec<Certificate>, SecretError> {
+        let found = Certificate::from_pem_bundle(self.read(secret, Self::CA_KEY)?.expose_secret().as_bytes()).ok();
+        found.filter(|found| !found.is_empty()).ok_or_else(|| SecretError::NoCertificate { name: secret.name.clone() })
+    }
+
     /// Like [`read`](Self::read), for a key that the Secret need not have. The Secret itself must exist.
     pub fn read_optional(&self, secret: &SecretRef, key: &str) -> Result<Option<SecretString>, SecretError> {
-        use secrecy::ExposeSecret;
-
         let missing = || SecretError::Missing { name: secret.name.clone() };
         let value = match self {
             Self::Inline(secrets) => secrets.read().get(&secret.name).ok_or_else(missing)?.get(key).cloned(),
@@ -79,8 +88,6 @@ impl Secrets {
 
 #[cfg(test)]
 mod tests {
-    use secrecy::ExposeSecret;
-
     use super::*;
 
     #[test]

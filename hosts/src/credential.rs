@@ -29,6 +29,10 @@ impl Keys {
         self.secrets.read_optional(&self.secret, key).map_err(Error::credential)
     }
 
+    pub fn certificates(&self) -> Result<Vec<reqwest::Certificate>> {
+        self.secrets.certificates(&self.secret).map_err(Error::credential)
+    }
+
     /// An error about one of the Secret's values.
     pub fn unusable(&self, key: &str, problem: &str) -> Error {
         Error::credential(format!("key {key:?} of Secret {:?} {problem}", self.secret.name))

@@ -1,7 +1,7 @@
 use std::collections::BTreeMap;
 
 use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Deserializer, Serialize};
 
 use super::{HttpUrl, Name, SecretRef};
 use crate::schema::{rule, unique_names};
@@ -102,10 +102,12 @@ pub struct Who {
     #[schemars(length(max = 63))]
     pub issuer: Option<String>,
     /// The token's `sub`.
+    #[serde(default, deserialize_with = "subject", skip_serializing_if = "Option::is_none")]
     #[schemars(length(max = 1024))]
     pub subject: Option<String>,
     /// Claims that must all have, or list, these values. Dots in a name reach into nested claims.
-    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    #[serde(default, deserialize_with = "claims", skip_serializing_if = "BTreeMap::is_empty")]
+    #[schemars(with = "Option<BTreeMap<String, Option<String>>>")]
     pub claims: BTreeMap<String, String>,
     /// A Kubernetes service account, as `namespace/name`.
     #[schemars(length(max = 317))]
@@ -113,6 +115,18 @@ pub struct Who {
     /// The name of a static token.
     #[schemars(length(max = 63))]
     pub token: Option<String>,
+}
+
+// A template's unset variable leaves a key with nothing after it. Were that taken for no condition, a grant would go to
+// everyone, so it is kept as empty text, which is a problem.
+fn subject<'de, D: Deserializer<'de>>(from: D) -> Result<Option<String>, D::Error> {
+    Ok(Some(Option::deserialize(from)?.unwrap_or_default()))
+}
+
+fn claims<'de, D: Deserializer<'de>>(from: D) -> Result<BTreeMap<String, String>, D::Error> {
+    let given = Option::<BTreeMap<String, Option<String>>>::deserialize(from)?.filter(|claims| !claims.is_empty());
+    let claims = given.unwrap_or_else(|| [Default::default()].into());
+    Ok(claims.into_iter().map(|(name, value)| (name, value.unwrap_or_default())).collect())
 }
 
 impl Access {

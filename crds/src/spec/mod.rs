@@ -69,7 +69,7 @@ pub struct CodeIndexSpec {
     /// A repository that its host has not confirmed for this long is hidden until it does.
     #[serde(default = "default_max_stale")]
     pub max_stale: Span,
-    /// Start no more syncs. What is indexed keeps being served.
+    /// Start no more syncs. What is indexed keeps being served, until it is `maxStale` old.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub suspend: bool,
     #[serde(default)]

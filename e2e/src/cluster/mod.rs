@@ -45,10 +45,6 @@ impl Cluster {
         Ok(Some(Self { kubeconfig: kubeconfig.into(), image, host_ip }))
     }
 
-    pub fn with_image(self, image: &str) -> Self {
-        Self { image: image.to_owned(), ..self }
-    }
-
     /// Installs or upgrades the chart, in a namespace that enforces the restricted profile. `values` are `key=value`.
     pub fn install(&self, values: &[&str]) -> Result<()> {
         self.create_namespace(RELEASE)?;
@@ -58,6 +54,20 @@ impl Cluster {
             .arg(project().join("charts/codeindex"));
         helm.args(["--set-string", &format!("image.repository={repository},image.tag={tag}")]);
         output(helm.args(values.iter().flat_map(|value| ["--set", value]))).map(drop)
+    }
+
+    /// Upgrades to another tag of the image, with the manual's own command and any further `flags`.
+    pub fn upgrade(&self, tag: &str, flags: &[&str]) -> Result<()> {
+        let typed = crate::docs::commands("helm", "install.md")?.into_iter().find(|it| it.starts_with("helm upgrade"));
+        let typed = typed.context("the manual has no upgrade")?;
+        let (words, _) = typed.split_once("image.tag=").context("the manual's upgrade names no tag")?;
+        let mut helm = self.command("helm", RELEASE)?;
+        helm.current_dir(project()).args(format!("{words}image.tag={tag}").split(' ').skip(1)).args(flags);
+        output(&mut helm).map(drop)
+    }
+
+    pub fn roll_back(&self) -> Result<()> {
+        output(self.command("helm", RELEASE)?.args(["rollback", "--wait", RELEASE])).map(drop)
     }
 
     pub fn uninstall(&self) -> Result<()> {

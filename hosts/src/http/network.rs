@@ -4,13 +4,12 @@ use std::time::Duration;
 
 use codeindex_crds::{Secrets, Source};
 use parking_lot::Mutex;
-use reqwest::{Certificate, Client, Proxy, redirect};
+use reqwest::{Client, Proxy, redirect};
 use secrecy::ExposeSecret;
 
 use crate::credential::Keys;
 use crate::error::{Error, Result, with_causes};
 
-const CA_KEY: &str = "ca.crt";
 const PROXY_VARIABLES: [&str; 4] = ["http_proxy", "https_proxy", "all_proxy", "no_proxy"];
 
 pub(crate) struct Network {
@@ -33,7 +32,7 @@ impl Network {
 
     /// The private CA's certificates, in PEM.
     pub fn ca(&self) -> Result<Option<String>> {
-        self.ca.as_ref().map(|keys| Ok(keys.required(CA_KEY)?.expose_secret().to_owned())).transpose()
+        self.ca.as_ref().map(|keys| Ok(keys.required(Secrets::CA_KEY)?.expose_secret().to_owned())).transpose()
     }
 
     /// The variables that send `git` through the same proxy. They may hold a password.
@@ -55,24 +54,22 @@ impl Network {
         match &*built {
             Some((built_with, client)) if *built_with == ca => Ok(client.clone()),
             _ => {
-                let client = self.build(ca.as_deref())?;
+                let client = self.build()?;
                 *built = Some((ca, client.clone()));
                 Ok(client)
             }
         }
     }
 
-    fn build(&self, ca: Option<&str>) -> Result<Client> {
+    fn build(&self) -> Result<Client> {
         let failed = |error: reqwest::Error| Error::other(format!("cannot set up HTTP: {}", with_causes(&error)));
         let mut builder = Client::builder()
             .user_agent(concat!("codeindex/", env!("CARGO_PKG_VERSION")))
             .connect_timeout(Duration::from_secs(10))
             .read_timeout(Duration::from_secs(60))
             .redirect(redirect::Policy::none());
-        if let Some((keys, pem)) = self.ca.as_ref().zip(ca) {
-            let certificates = Certificate::from_pem_bundle(pem.as_bytes()).ok().filter(|found| !found.is_empty());
-            builder =
-                builder.tls_certs_only(certificates.ok_or_else(|| keys.unusable(CA_KEY, "is not a PEM certificate"))?);
+        if let Some(keys) = &self.ca {
+            builder = builder.tls_certs_only(keys.certificates()?);
         } else if !self.is_https && !self.proxy_variables().iter().any(|(_, value)| value.starts_with("https:")) {
             // Loading the system's certificates is slow, and fails where there are none.
             builder = builder.tls_certs_only([]);

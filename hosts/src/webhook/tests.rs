@@ -6,6 +6,7 @@ use super::*;
 use crate::site::tests::source;
 
 const SECRET: &str = "It's a Secret to Everybody";
+const PREVIOUS: &str = "The secret before it";
 
 fn header_map(headers: &[(&str, &str)]) -> HeaderMap {
     headers.iter().map(|(name, value)| (name.parse().unwrap(), value.parse().unwrap())).collect()
@@ -16,7 +17,7 @@ fn check(host: &str, headers: &[(&str, &str)], path_secret: Option<&str>, body: 
     if host == "git" {
         fields[host]["repos"] = json!(["acme/api.git"]);
     }
-    let secrets = Secrets::inline([("hook", "token", SECRET)]);
+    let secrets = Secrets::inline([("hook", "token", SECRET), ("hook", "previous", PREVIOUS)]);
     verify(&source(fields), &secrets, &header_map(headers), path_secret, body.as_bytes())
 }
 
@@ -122,4 +123,11 @@ fn the_standard_webhooks_example_verifies_until_it_is_stale() {
     };
     let body = r#"{"test": 2432232314}"#;
     assert_eq!([verifies(body, 10), verifies(body, 301), verifies("{}", 10)], [true, false, false]);
+}
+
+#[test]
+fn the_previous_secret_is_accepted_during_a_rotation() {
+    for (host, event, body, _) in pushes() {
+        assert!(deliver(host, event, &body.to_string(), PREVIOUS).is_ok(), "{host}");
+    }
 }

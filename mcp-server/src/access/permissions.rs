@@ -139,8 +139,7 @@ impl Gate {
 
     fn identity(&self, caller: &Caller) -> Option<String> {
         let claim = self.spec.identity.claim.as_deref().unwrap_or("sub");
-        let trusted = caller.issuer() == Some(&self.spec.identity.issuer)
-            && (claim != "email" || caller.email_is_verified() == Some(true));
+        let trusted = caller.issuer() == Some(&self.spec.identity.issuer);
         let [identity] = caller.values(claim).try_into().ok().filter(|_| trusted)?;
         Some(identity)
     }

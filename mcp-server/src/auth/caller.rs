@@ -65,9 +65,9 @@ impl Caller {
         }
     }
 
-    /// The values of a claim that may earn access. Many issuers let users type in any address, and say that they did.
+    /// The values of a claim that may earn access. Many issuers let users type in any address.
     pub fn values(&self, claim: &str) -> Vec<String> {
-        let unverified = claim == "email" && self.email_is_verified() == Some(false);
+        let unverified = claim == "email" && self.stated("email_verified") != ["true"];
         if unverified { Vec::new() } else { self.stated(claim) }
     }
 
@@ -75,10 +75,6 @@ impl Caller {
     pub fn lacks(&self, claim: &str) -> bool {
         self.values(claim).is_empty()
             && find(&self.claims, claim).and_then(Value::as_array).is_none_or(|it| !it.is_empty())
-    }
-
-    pub fn email_is_verified(&self) -> Option<bool> {
-        self.stated("email_verified").first().map(|flag| flag == "true")
     }
 
     /// Whether the issuer left the claim out for its size, as Entra does with more than 200 groups.
@@ -89,13 +85,16 @@ impl Caller {
 
     /// Whether the token proves that the caller is among `who`.
     pub fn is(&self, who: &Who) -> bool {
-        self.is_named_by(who) && who.claims.iter().all(|(claim, wanted)| self.values(claim).contains(wanted))
+        self.is_named_by(who, who.subject.as_deref())
+            && who.claims.iter().all(|(claim, wanted)| self.values(claim).contains(wanted))
     }
 
-    /// Whether the token fails to prove that the caller is not among `who`.
+    /// Whether the token fails to prove that the caller is not among `who`. A blank condition rules nobody out.
     pub fn may_be(&self, who: &Who) -> bool {
-        let may_have = |(claim, value): (&String, _)| self.overflows(claim) || self.stated(claim).contains(value);
-        self.is_named_by(who) && who.claims.iter().all(may_have)
+        let may_have = |(claim, value): (&String, &String)| {
+            value.is_empty() || self.overflows(claim) || self.stated(claim).contains(value)
+        };
+        self.is_named_by(who, who.subject.as_deref().filter(|it| !it.is_empty())) && who.claims.iter().all(may_have)
     }
 
     /// What we saw, for a caller who wonders why they get nothing.
@@ -116,12 +115,12 @@ impl Caller {
         }
     }
 
-    fn is_named_by(&self, who: &Who) -> bool {
+    fn is_named_by(&self, who: &Who, wanted_subject: Option<&str>) -> bool {
         match &self.principal {
             Principal::Token(name) => who.token.as_ref() == Some(name),
             Principal::ServiceAccount(name) => who.service_account.as_ref() == Some(name),
             Principal::User { issuer, subject } => {
-                who.issuer.as_ref() == Some(issuer) && who.subject.as_ref().is_none_or(|wanted| wanted == subject)
+                who.issuer.as_ref() == Some(issuer) && wanted_subject.is_none_or(|wanted| wanted == subject)
             }
         }
     }
@@ -185,6 +184,9 @@ mod tests {
         for (claims, who) in [
             (json!({"_claim_names": {"groups": "src1"}}), who("groups", "pay")),
             (json!({"hasgroups": true}), who("groups", "pay")),
+            (json!({"groups": ["pay"]}), who("groups", "")),
+            (json!({}), Who { issuer: Some("sso".into()), subject: Some(String::new()), ..Who::default() }),
+            (json!({"email": "a@x.example"}), who("email", "a@x.example")),
             (json!({"email": "a@x.example", "email_verified": false}), who("email", "a@x.example")),
         ] {
             let caller = user(claims);

@@ -4,8 +4,7 @@ use std::{error::Error, sync::Arc};
 
 use codeindex_crds::{Issuer, Secrets};
 use futures::FutureExt;
-use reqwest::{Certificate, Client, redirect};
-use secrecy::ExposeSecret;
+use reqwest::{Client, redirect};
 use serde_json::Value;
 use url::Url;
 
@@ -34,12 +33,7 @@ pub fn fetcher(issuer: &Issuer, secrets: &Secrets) -> FetchKeys {
 fn client(issuer: &Issuer, secrets: &Secrets) -> Result<Client, String> {
     let mut builder = Client::builder().redirect(redirect::Policy::none()).user_agent("codeindex");
     if let Some(secret) = &issuer.ca_secret_ref {
-        let pem = secrets.read(secret, "ca.crt").map_err(|error| error.to_string())?;
-        let roots = Certificate::from_pem_bundle(pem.expose_secret().as_bytes()).unwrap_or_default();
-        if roots.is_empty() {
-            return Err(format!("key \"ca.crt\" of Secret {:?} holds no PEM certificate", secret.name));
-        }
-        builder = builder.tls_certs_only(roots);
+        builder = builder.tls_certs_only(secrets.certificates(secret).map_err(|error| error.to_string())?);
     }
     builder.build().map_err(|error| root_cause(&error))
 }

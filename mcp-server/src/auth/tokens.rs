@@ -21,6 +21,8 @@ pub fn digest(token: &str) -> Digest {
 pub struct TokenValues {
     names: HashMap<Digest, String>,
     pub problems: Vec<Problem>,
+    /// Rotations that have not been finished.
+    pub warnings: Vec<Problem>,
 }
 
 impl TokenValues {
@@ -29,6 +31,9 @@ impl TokenValues {
         let mut shared = Vec::new();
         for (position, token) in tokens.iter().enumerate() {
             let previous = secrets.read_optional(&token.secret_ref, "previous").ok().flatten();
+            let field = format!("spec.access.tokens[{position}].secretRef");
+            let reminder = "the old token is still accepted; remove the key \"previous\" once clients have the new one";
+            values.warnings.extend(previous.is_some().then(|| Problem::new(&field, reminder)));
             let current = secrets.read(&token.secret_ref, "token");
             for (key, value) in [("token", Some(current)), ("previous", previous.map(Ok))] {
                 let place = format!("key {key:?} of Secret {:?}", token.secret_ref.name);
@@ -49,7 +54,7 @@ impl TokenValues {
                         _ => continue,
                     },
                 };
-                values.problems.push(Problem::new(format!("spec.access.tokens[{position}].secretRef"), message));
+                values.problems.push(Problem::new(&field, message));
             }
         }
         values.names.retain(|digest, _| !shared.contains(digest));

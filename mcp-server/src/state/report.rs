@@ -48,6 +48,7 @@ impl Follower {
             storage_low: self.volume.disk().filter(|disk| disk.is_low()).map(storage_low),
             listed_at: self.memory.listed_at.clone(),
         };
+        report.warnings.extend(self.tokens.warnings.iter().cloned());
         report.warnings.extend(self.gates.warnings(&snapshot.served));
         // Until a pass has listed what the spec selects, a grant has had nothing to match.
         if report.covers(&index.spec) {

@@ -12,7 +12,7 @@ use std::{
 use codeindex_crds::{Embeddings, SecretError, SecretRef, Secrets};
 use endpoint::Endpoint;
 use model2vec_rs::model::StaticModel;
-use reqwest::{Certificate, Client, ClientBuilder, RequestBuilder, StatusCode};
+use reqwest::{Client, ClientBuilder, RequestBuilder, StatusCode};
 use secrecy::ExposeSecret;
 
 use crate::Vector;
@@ -158,12 +158,9 @@ impl Access {
     }
 
     fn client(&self, builder: ClientBuilder, url: &str) -> Result<Client, ModelError> {
-        let pem = self.ca.as_ref().map(|ca| self.secrets.read(ca, "ca.crt")).transpose()?;
-        let certificates = pem.map(|pem| Certificate::from_pem_bundle(pem.expose_secret().as_bytes())).transpose();
+        let certificates = self.ca.as_ref().map(|ca| self.secrets.certificates(ca)).transpose()?.unwrap_or_default();
         let builder = builder.user_agent("codeindex").connect_timeout(Duration::from_secs(10));
-        certificates
-            .and_then(|certificates| builder.tls_certs_merge(certificates.unwrap_or_default()).build())
-            .map_err(ModelError::unreachable(url))
+        builder.tls_certs_merge(certificates).build().map_err(ModelError::unreachable(url))
     }
 
     /// The key is read each time, so that it can be rotated.

@@ -2,18 +2,23 @@
 
 use std::fs;
 
+use codeindex_crds::CodeIndex;
 use codeindex_e2e::cluster::{Namespace, project};
 use serde_json::{Value, json};
 
 use super::{add, scenario};
 
-fn dry_run(namespace: &Namespace, edit: impl FnOnce(&mut Value)) -> anyhow::Result<()> {
-    let mut index = json!({
+fn least_index() -> Value {
+    json!({
         "apiVersion": "codeindex.dev/v1alpha1",
         "kind": "CodeIndex",
         "metadata": {"name": "acme"},
         "spec": {"sources": [{"name": "git", "gitea": {"url": "https://git.example.test"}}], "access": {}},
-    });
+    })
+}
+
+fn dry_run(namespace: &Namespace, edit: impl FnOnce(&mut Value)) -> anyhow::Result<()> {
+    let mut index = least_index();
     edit(&mut index);
     namespace.apply_with(&index, &["--dry-run=server"])
 }
@@ -29,6 +34,28 @@ fn accepts_the_least_spec_and_every_example() {
         assert!(examples.len() >= 3, "{examples:?}");
         for path in examples {
             namespace.apply_with(&serde_saphyr::from_str(&fs::read_to_string(path)?)?, &["--dry-run=server"])?;
+        }
+        Ok(())
+    });
+}
+
+#[test]
+fn keeps_a_blank_condition_for_the_operator_to_refuse() {
+    scenario(|namespace| {
+        let blanks = [json!({"subject": null}), json!({"claims": null}), json!({"claims": {"a": "b", "groups": null}})];
+        let grants = blanks.map(|mut to| {
+            to["issuer"] = "sso".into();
+            json!({"to": to, "repos": ["**"]})
+        });
+        let issuers = json!([{"name": "sso", "url": "https://sso.example.test", "audiences": ["code"]}]);
+        let mut index = least_index();
+        (index["spec"]["suspend"], index["spec"]["access"]) =
+            (true.into(), json!({"issuers": issuers, "grants": grants}));
+        for flags in [&[][..], &["--server-side"]] {
+            namespace.apply_with(&index, flags)?;
+            let stored: CodeIndex = serde_json::from_value(namespace.get("codeindex/acme")?)?;
+            assert_eq!(stored.problems().len(), 3, "{flags:?}: {:?}", stored.spec.access.grants);
+            namespace.kubectl("delete codeindex/acme")?;
         }
         Ok(())
     });

@@ -47,7 +47,8 @@ fn upgrade_and_edit(namespace: &Namespace, mut index: Value) -> Result<()> {
     let removal = json!([{"op": "remove", "path": field}]);
     cluster.kubectl(&format!("patch crd/codeindexes.codeindex.dev --type=json -p {removal}"))?;
     let next = format!("{}-next", cluster.image);
-    cluster.clone().with_image(&next).install(&[])?;
+    // That patch has taken the CRD's versions from Helm.
+    cluster.upgrade(next.rsplit(':').next().unwrap_or_default(), &["--force-conflicts"])?;
     wait_for_only(namespace, &next)?;
 
     // Edits that the running server takes, and then ones that replace it.
@@ -59,7 +60,12 @@ fn upgrade_and_edit(namespace: &Namespace, mut index: Value) -> Result<()> {
     add(&mut index["spec"]["access"]["tokens"], json!({"name": "second", "secretRef": {"name": "second"}}));
     index["spec"]["image"] = cluster.image.clone().into();
     namespace.apply(&index)?;
-    wait_for_only(namespace, &cluster.image)
+    wait_for_only(namespace, &cluster.image)?;
+
+    cluster.roll_back()?;
+    let operator = cluster.kubectl("get deployment/codeindex-operator -o jsonpath={..containers[0].image}")?;
+    ensure!(operator == cluster.image, "the operator has {operator}");
+    namespace.wait_idle(NAME).map(drop)
 }
 
 #[test]
