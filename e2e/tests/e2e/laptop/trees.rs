@@ -142,7 +142,7 @@ fn credentials_and_what_an_unusable_ignore_file_may_hide_are_left_out() -> Resul
     laptop.write("notes/doubt/.codeindexignore", "a.txt\n".repeat(200_000))?;
     let mut agent = laptop.agent(&["notes"])?;
     assert_eq!(agent.files("needle")?, ["local/notes .env.example", "local/notes kept/a.pem"]);
-    let listed = agent.call("list_repos", json!({"repo": "notes"}))?;
+    let listed = agent.call("list_repos", json!({"query": "notes"}))?;
     assert!(listed.contains("doubt: its .codeindexignore cannot be used"), "{listed}");
     Ok(())
 }
