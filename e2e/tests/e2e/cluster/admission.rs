@@ -41,20 +41,23 @@ fn accepts_the_least_spec_and_every_example() {
 
 #[test]
 fn keeps_a_blank_condition_for_the_operator_to_refuse() {
+    let always_kept = vec![json!({"subject": ""}), json!({"claims": {"groups": null}})];
+    // Applying on the client side removes every null before the API server sees it.
+    let nulls = vec![json!({"subject": null}), json!({"claims": null}), json!({"claims": {"a": "b", "groups": null}})];
     scenario(|namespace| {
-        let blanks = [json!({"subject": null}), json!({"claims": null}), json!({"claims": {"a": "b", "groups": null}})];
-        let grants = blanks.map(|mut to| {
-            to["issuer"] = "sso".into();
-            json!({"to": to, "repos": ["**"]})
-        });
-        let issuers = json!([{"name": "sso", "url": "https://sso.example.test", "audiences": ["code"]}]);
-        let mut index = least_index();
-        (index["spec"]["suspend"], index["spec"]["access"]) =
-            (true.into(), json!({"issuers": issuers, "grants": grants}));
-        for flags in [&[][..], &["--server-side"]] {
+        for (flags, blanks) in [(&[][..], always_kept.clone()), (&["--server-side"], [always_kept, nulls].concat())] {
+            let grant = |mut to: Value| {
+                to["issuer"] = "sso".into();
+                json!({"to": to, "repos": ["**"]})
+            };
+            let grants: Vec<_> = blanks.into_iter().map(grant).collect();
+            let issuers = json!([{"name": "sso", "url": "https://sso.example.test", "audiences": ["code"]}]);
+            let mut index = least_index();
+            index["spec"]["suspend"] = true.into();
+            index["spec"]["access"] = json!({"issuers": issuers, "grants": grants});
             namespace.apply_with(&index, flags)?;
             let stored: CodeIndex = serde_json::from_value(namespace.get("codeindex/acme")?)?;
-            assert_eq!(stored.problems().len(), 3, "{flags:?}: {:?}", stored.spec.access.grants);
+            assert_eq!(stored.problems().len(), grants.len(), "{flags:?}: {:?}", stored.spec.access.grants);
             namespace.kubectl("delete codeindex/acme")?;
         }
         Ok(())
