@@ -147,6 +147,10 @@ fn as_app(world: &mut World, call: &Call, route: &[&str]) -> Handled {
     let id_of = |owner: &str| owner.bytes().fold(7_u32, |id, byte| id.wrapping_mul(31).wrapping_add(byte.into()));
     let permissions = json!({"contents": "read", "metadata": "read"});
     match *route {
+        [] => {
+            let owner = world.app_owner.as_ref().map_or(json!({"slug": "acme-corp"}), |login| json!({"login": login}));
+            Ok(Reply::json(json!({"id": APP_ID, "owner": owner})))
+        }
         ["installations"] => {
             let row = |owner: &String| json!({"id": id_of(owner), "account": {"login": owner}, "permissions": permissions, "suspended_at": null});
             PAGING.linked(world, call, owners.iter().map(row).map(Some).collect(), identity)

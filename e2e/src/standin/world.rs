@@ -87,6 +87,8 @@ pub struct World {
     pub packs_cut: usize,
     /// A GitHub App's live tokens, and the owner that each is for.
     pub installation_tokens: BTreeMap<String, String>,
+    /// The account that registered the GitHub App. `None` is an enterprise.
+    pub app_owner: Option<String>,
     /// What git has answered, once [`World::freeze`] has been called.
     pub(super) git_replies: Option<HashMap<(String, Bytes), Reply>>,
     pub(super) app_key: Vec<u8>,

@@ -60,6 +60,22 @@ fn an_apps_token_is_reused_until_it_nears_its_end_or_is_revoked() {
 }
 
 #[test]
+fn a_stranger_who_installs_an_app_is_not_mirrored() {
+    let github = with_repo(StandIn::start(HostKind::GitHub).unwrap());
+    github.repo("stranger/bait").unwrap();
+    let keys = github.github_app().unwrap();
+    let listed = |app_owner: Option<&str>, owners: &[&str]| {
+        github.world().app_owner = app_owner.map(Into::into);
+        let repos = wait(connect_as(github.source(), &keys, json!({"owners": owners})).list());
+        repos.map(|repos| repos.into_iter().map(|repo| repo.path).collect::<Vec<_>>())
+    };
+    assert_eq!(listed(Some("Acme"), &[]).unwrap(), ["acme/api"]);
+    assert_eq!(listed(Some("acme"), &["stranger"]).unwrap(), ["stranger/bait"]);
+    assert_eq!(listed(None, &[]).unwrap().len(), 2);
+    assert!(listed(Some("ann"), &[]).unwrap_err().to_string().contains("set owners"));
+}
+
+#[test]
 fn a_private_ca_and_a_proxy_serve_both_the_api_and_git() {
     for kind in [HostKind::GitHub, HostKind::GitLab] {
         let stand_in = with_repo(StandIn::start_tls(kind).unwrap());

@@ -9,7 +9,7 @@ use secrecy::{ExposeSecret, SecretString};
 use serde::Deserialize;
 
 use super::session::Session;
-use crate::api::{Call, Client, paging};
+use crate::api::{Call, Caller, Client, paging};
 use crate::credential::Keys;
 use crate::error::Result;
 
@@ -66,6 +66,18 @@ impl App {
 
     pub fn has_keys(&self, keys: &AppKeys) -> bool {
         self.keys.id == keys.id && self.keys.pem.expose_secret() == keys.pem.expose_secret()
+    }
+
+    /// The login of the account that registered it, in lower case. `None` for an enterprise, outside which nobody can
+    /// install it.
+    pub async fn owner(&self) -> Result<Option<String>> {
+        #[derive(Deserialize)]
+        struct Registration {
+            owner: Account,
+        }
+        let found =
+            self.session.json::<Registration>(Call::get("/app")).await.map_err(crate::Error::for_whole_source)?;
+        Ok(found.owner.login.map(|login| login.to_lowercase()))
     }
 
     /// Asks where the App is installed now, keeping the tokens of installations that are still there.

@@ -110,7 +110,26 @@ impl GitHub {
         Ok(self.installation(path).await?.unwrap_or_else(|| self.token_session().clone()))
     }
 
-    async fn repos_of_app(installations: BTreeMap<String, Installed>, owners: &[String]) -> Result<Vec<Repo>> {
+    /// Anybody can install a public App, so a stranger's installation counts only if `owners` names it.
+    async fn repos_of_app(
+        &self,
+        mut installations: BTreeMap<String, Installed>,
+        owners: &[String],
+    ) -> Result<Vec<Repo>> {
+        if owners.is_empty()
+            && let Some(app) = &*self.app.lock().await
+            && let Some(own) = app.owner().await?
+        {
+            let others: Vec<_> = installations.extract_if(.., |login, _| *login != own).map(|it| it.0).collect();
+            match others.first() {
+                Some(other) if installations.is_empty() => {
+                    let advice = "set owners to the accounts to mirror";
+                    return Err(Error::other(format!("the App is {own}'s, and is installed on {other}: {advice}")));
+                }
+                Some(_) => tracing::warn!(?others, "the GitHub App's other installations are left out; set owners"),
+                None => {}
+            }
+        }
         let mut repos = Vec::new();
         for (login, installed) in installations {
             if !owners.is_empty() && !owners.iter().any(|owner| path::is_under(owner, &login)) {
@@ -186,7 +205,7 @@ impl Api for GitHub {
 
     async fn list(&self, source: &Source) -> Result<Vec<Listed>> {
         let repos = match self.installations(None).await? {
-            Some(installations) => Self::repos_of_app(installations, &source.owners).await?,
+            Some(installations) => self.repos_of_app(installations, &source.owners).await?,
             None => self.repos_of_token(&source.owners).await?,
         };
         Ok(repos.into_iter().filter(|repo| repo.disabled != Some(true)).map(|repo| self.listed(repo)).collect())
