@@ -66,7 +66,9 @@ pub fn discover(root: &FolderRoot, volume: &Path, observing: Observing<'_>) -> V
         Ok(folder) if folder.has(".git") => search.repository(&root.path, &root.path, 0),
         Ok(folder) => {
             search.splits_packages = !is_package(&folder);
-            search.collection(&folder, &root.path, &Ignores::above(root, &root.path, None, volume), 1);
+            if let Ok(above) = Ignores::above(root, &root.path, None, volume) {
+                search.collection(&folder, &root.path, &above, 1);
+            }
             for (place, path) in std::mem::take(&mut search.linked) {
                 search.repository(&place, &path, 0);
             }

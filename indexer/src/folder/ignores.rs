@@ -12,7 +12,7 @@ use codeindex_crds::FolderRoot;
 use codeindex_volume::text;
 use gix::glob::{Pattern, pattern::Case, wildmatch::Mode};
 
-use super::{checkout::Checkout, open::Folder};
+use super::{FolderError, checkout::Checkout, open::Folder};
 
 pub const GIT_IGNORE: &str = ".gitignore";
 pub const OWN_IGNORE: &str = ".codeindexignore";
@@ -78,7 +78,12 @@ pub struct Ignores {
 
 impl Ignores {
     /// What holds at `place` before its own files are read.
-    pub fn above(root: &FolderRoot, place: &Path, checkout: Option<&Checkout>, volume: &Path) -> Self {
+    pub fn above(
+        root: &FolderRoot,
+        place: &Path,
+        checkout: Option<&Checkout>,
+        volume: &Path,
+    ) -> Result<Self, FolderError> {
         let mut bare =
             Self { git: Layers::default(), own: Layers::default(), registry: Layers::default(), volume: volume.into() };
         bare.registry.push(&root.path, root.ignore.join("\n").as_bytes(), Verdict::Ignored);
@@ -97,9 +102,12 @@ impl Ignores {
         let steps: Vec<_> = place.ancestors().take_while(|folder| folder.starts_with(top)).collect();
         for pair in steps.windows(2).rev() {
             let (inner, outer) = (pair[0], pair[1]);
-            if let Ok(inside) = Folder::open(outer).and_then(|folder| ignores.within(&folder, outer, false)) {
-                ignores = inside;
-            }
+            let inside = match Folder::open(outer) {
+                // A link to a repository, or a folder that has gone.
+                Err(cause) if cause.kind() != io::ErrorKind::PermissionDenied => Ok(ignores),
+                opened => opened.and_then(|folder| ignores.within(&folder, outer, false)),
+            };
+            ignores = inside.map_err(|cause| FolderError::Read { path: outer.into(), cause })?;
             if root.path.starts_with(inner) && ignores.verdict(inner, true) != Verdict::Kept {
                 ignores = bare.clone();
                 begin_at(inner, &mut ignores);
@@ -109,7 +117,7 @@ impl Ignores {
             begin_at(place, &mut ignores);
             ignores.git.push(place, &checkout.exclude, Verdict::IgnoredUnlessTracked);
         }
-        ignores
+        Ok(ignores)
     }
 
     /// Adds the folder's own files. As in Git, a link counts for nothing. One that cannot be read might hide anything.

@@ -143,7 +143,7 @@ pub async fn take(
         };
         omissions.is_sparse = checkout.iter().flat_map(|checkout| &checkout.index).any(|index| index.is_sparse(&path));
         let request = snapshot::Request {
-            ignores: ignores::Ignores::above(&root, &place, checkout.as_ref(), workshop.volume.root()),
+            ignores: ignores::Ignores::above(&root, &place, checkout.as_ref(), workshop.volume.root())?,
             path: &path,
             place: &place,
             inner,

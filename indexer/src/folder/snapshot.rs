@@ -178,6 +178,9 @@ impl Walk<'_> {
     }
 
     fn watch(&self, at: &At, path: &Path) {
+        if self.request.observer.is_none() {
+            return;
+        }
         let (ignores, place, is_ignored) = (at.ignores.clone(), at.place.to_owned(), at.is_ignored);
         // A watch lasts, so it keeps only hashes. A false match costs one needless snapshot.
         let hash = |name: &OsStr| FixedState::default().hash_one(name);

@@ -144,6 +144,14 @@ fn credentials_and_what_an_unusable_ignore_file_may_hide_are_left_out() -> Resul
     assert_eq!(agent.files("needle")?, ["local/notes .env.example", "local/notes kept/a.pem"]);
     let listed = agent.call("list_repos", json!({"query": "notes"}))?;
     assert!(listed.contains("doubt: its .codeindexignore cannot be used"), "{listed}");
+
+    // The same holds for one further out, in the repository that the folder is a part of.
+    let outer = laptop.repo("app")?;
+    outer.write("part/a.txt", "needle")?;
+    outer.write(".codeindexignore", "a.txt\n".repeat(200_000))?;
+    let mut agent = laptop.agent(&["app/part"])?;
+    let listed = agent.call("list_repos", json!({"query": "part"}))?;
+    assert!(listed.contains("app: its .codeindexignore cannot be used"), "{listed}");
     Ok(())
 }
 
