@@ -1,14 +1,14 @@
 //! `codeindex explain`: why a repository is or is not visible.
 
-use std::{net::SocketAddr, path::PathBuf, process::ExitCode, sync::Arc};
+use std::{net::SocketAddr, path::PathBuf, process::ExitCode};
 
-use anyhow::{Context, Result, ensure};
-use codeindex_crds::{Manifest, Place};
+use anyhow::Result;
+use codeindex_crds::Place;
 use codeindex_mcp_server::{Explanation, status::EXPLAIN_PATH};
 use codeindex_operator::cell::Cluster;
 use codeindex_volume::Volume;
 
-use crate::{folders, status};
+use crate::{status, stored::Stored};
 
 /// A search pod has all that it needs in its environment.
 #[derive(clap::Args)]
@@ -24,7 +24,7 @@ pub struct Flags {
     /// Ask about the index of these folders, as `stdio` was given them [default: those of `codeindex add`, else the current one].
     #[arg(short = 'C', long = "dir", value_name = "DIR", conflicts_with_all = ["caller", "files"])]
     folders: Vec<PathBuf>,
-    /// The folder that `up` or `sync` was given.
+    /// The folder that `up` or `sync` was given; goes with -f.
     #[arg(long, env = "CODEINDEX_DATA", value_name = "DIR")]
     data: Option<PathBuf>,
     #[arg(long, env = "CODEINDEX_INDEX", hide = true)]
@@ -40,15 +40,12 @@ pub struct Flags {
 }
 
 pub async fn run(flags: Flags) -> Result<ExitCode> {
-    let with_volume = |manifest: Arc<Manifest>| anyhow::Ok((existing_volume(flags.data, &manifest)?, manifest));
-    let (volume, manifest) = match (&flags.index, &flags.namespace, flags.secrets) {
-        _ if !flags.files.is_empty() => with_volume(Arc::new(Manifest::load(&flags.files)?))?,
-        (Some(index), Some(namespace), Some(secrets)) => {
+    let Stored { volume, manifest } = match (&flags.index, &flags.namespace, flags.secrets) {
+        (Some(index), Some(namespace), Some(secrets)) if flags.files.is_empty() => {
             let followed = Cluster::connect(namespace).await?.follow(index, flags.cell, secrets).await?;
-            with_volume(followed.borrow().clone())?
+            Stored::of(followed.borrow().clone(), flags.data)?
         }
-        _ => folders::stored(&flags.folders)
-            .context("name other folders with -C or a manifest with -f, or run this in the search pod")?,
+        _ => Stored::named(&flags.files, &flags.folders, flags.data)?,
     };
     let caller = flags.caller.as_deref();
     let explanation = match manifest.cell.topology.cells() {
@@ -63,10 +60,4 @@ pub async fn run(flags: Flags) -> Result<ExitCode> {
 async fn of_all_cells(volume: &Volume, repo: &str, caller: Option<&str>) -> Result<Explanation> {
     let url = status::url_in(volume.root()).unwrap_or_else(|_| status::pod_url());
     status::ask(&status::client()?, &format!("{url}{EXPLAIN_PATH}"), &[("repo", Some(repo)), ("as", caller)]).await
-}
-
-pub fn existing_volume(data: Option<PathBuf>, manifest: &Manifest) -> Result<Volume> {
-    let data = data.or_else(|| crate::local::default_data(manifest)).context("pass --data")?;
-    ensure!(data.is_dir(), "{} is not a folder; --data names the one that up or sync was given", data.display());
-    Ok(Volume::at(data))
 }

@@ -12,6 +12,7 @@ mod programs;
 mod signals;
 mod status;
 mod stdio;
+mod stored;
 mod sync;
 mod variable;
 

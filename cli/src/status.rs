@@ -4,19 +4,17 @@ use std::{
     fs,
     io::Write,
     path::{Path, PathBuf},
-    sync::Arc,
     time::Duration,
 };
 
 use anyhow::{Context, Result, bail, ensure};
-use codeindex_crds::Manifest;
 use codeindex_mcp_server::status::{JSON_PATH, Query, Status, StatusListener};
 use codeindex_volume::Volume;
 use console::Term;
 use reqwest::Client;
 use serde::{Serialize, de::DeserializeOwned};
 
-use crate::folders;
+use crate::{folders, stored::Stored};
 
 /// Where a search pod's page listens.
 pub const POD_PORT: u16 = 8081;
@@ -71,17 +69,15 @@ pub async fn listen(volume: &Volume, port: u16) -> Result<StatusListener> {
 }
 
 enum Source {
-    Server(String),
-    Stored(Volume, Arc<Manifest>),
+    Server(Client, String),
+    Stored,
 }
 
 pub async fn run(flags: Flags) -> Result<()> {
-    let (http, terminal, mut last) = (client()?, Term::stdout(), None);
+    let (source, terminal, mut last) = (Source::choose(&flags).await?, Term::stdout(), None);
     let redraws = flags.watch && !flags.json && terminal.is_term();
     loop {
-        // Each time, since a manifest may be edited.
-        let source = Source::choose(&flags, &http).await?;
-        let status = source.read(&http, &flags.query).await?;
+        let status = source.read(&flags).await?;
         let text = if flags.json { serde_json::to_string(&status)? } else { source.with_address(status.to_text()) };
         // The free room on a shared disk never stands still.
         let news = Some(Status { disk: None, ..status });
@@ -109,44 +105,40 @@ fn redraw(terminal: &Term, text: &str) -> std::io::Result<()> {
 }
 
 impl Source {
-    async fn choose(flags: &Flags, http: &Client) -> Result<Self> {
-        if !flags.files.is_empty() {
-            let manifest = Manifest::load(&flags.files)?;
-            let volume = crate::explain::existing_volume(flags.data.clone(), &manifest)?;
-            return Ok(Self::Stored(volume, Arc::new(manifest)));
+    async fn choose(flags: &Flags) -> Result<Self> {
+        if !flags.files.is_empty() || !flags.folders.is_empty() {
+            return Ok(Self::Stored);
         }
+        let http = client()?;
         let url = match (&flags.url, &flags.data, &flags.pod) {
-            (Some(url), ..) => format!("{}/", url.trim_end_matches('/')),
-            (_, Some(data), _) => url_in(data).with_context(|| {
+            (Some(url), ..) => Some(format!("{}/", url.trim_end_matches('/'))),
+            (_, Some(data), _) => Some(url_in(data).with_context(|| {
                 format!("no server has used {}; add -f with the manifest to read it without one", data.display())
-            })?,
-            (.., Some(_)) => pod_url(),
-            _ if flags.folders.is_empty()
-                && let Some(url) = only_running_server(http).await? =>
-            {
-                url
-            }
-            _ => {
-                let advice =
-                    "no server is running; pass -C with the folders that an agent uses, or --data, --url or -f";
-                let (volume, manifest) = folders::stored(&flags.folders).context(advice)?;
-                return Ok(Self::Stored(volume, manifest));
-            }
+            })?),
+            (.., Some(_)) => Some(pod_url()),
+            _ => only_running_server(&http).await?,
         };
-        Ok(Self::Server(url))
+        if url.is_none() {
+            folders::stored(&[]).context("no server is running that uses a default folder; see --data and --url")?;
+        }
+        Ok(url.map_or(Self::Stored, |url| Self::Server(http, url)))
     }
 
-    async fn read(&self, http: &Client, query: &Query) -> Result<Status> {
+    async fn read(&self, flags: &Flags) -> Result<Status> {
         match self {
-            Self::Server(url) => ask(http, &format!("{url}{JSON_PATH}"), query).await,
-            Self::Stored(volume, manifest) => Ok(Status::of_volume(manifest.clone(), volume, query)),
+            Self::Server(http, url) => ask(http, &format!("{url}{JSON_PATH}"), &flags.query).await,
+            Self::Stored => {
+                // Each time, since a manifest may be edited.
+                let Stored { volume, manifest } = Stored::named(&flags.files, &flags.folders, flags.data.clone())?;
+                Ok(Status::of_volume(manifest, &volume, &flags.query))
+            }
         }
     }
 
     fn with_address(&self, text: String) -> String {
         match self {
-            Self::Server(url) => format!("Page: {url}\n{text}"),
-            Self::Stored(..) => text,
+            Self::Server(_, url) => format!("Page: {url}\n{text}"),
+            Self::Stored => text,
         }
     }
 }

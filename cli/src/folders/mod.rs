@@ -23,18 +23,22 @@ use std::{path::PathBuf, sync::Arc};
 use anyhow::{Result, ensure};
 pub use choice::Choice;
 pub use client::Client;
-use codeindex_crds::Manifest;
 use codeindex_volume::Volume;
 pub use home::Home;
 use jiff::Timestamp;
+
+use crate::stored::Stored;
 
 /// A manifest needs a token, even where nothing is served.
 const NO_CALLER: &str = "a-token-that-nothing-is-served-to";
 
 /// The index of these folders as it lies on the disk, for one who only reads it.
-pub fn stored(folders: &[PathBuf]) -> Result<(Volume, Arc<Manifest>)> {
+pub fn stored(folders: &[PathBuf]) -> Result<Stored> {
     let choice = Choice::new(folders)?;
     let volume = Volume::at(Home::of(&choice)?.0);
-    ensure!(volume.root().exists(), "these folders have no index");
-    Ok((volume, Arc::new(choice.manifest(NO_CALLER, Timestamp::now())?)))
+    ensure!(
+        volume.root().exists(),
+        "these folders have no index; pass -C with those that an agent uses, or -f with a manifest"
+    );
+    Ok(Stored { volume, manifest: Arc::new(choice.manifest(NO_CALLER, Timestamp::now())?) })
 }

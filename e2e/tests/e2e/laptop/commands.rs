@@ -40,6 +40,8 @@ fn the_registry_is_served_and_followed() -> Result<()> {
     for command in [&["status"][..], &["explain", "app"]] {
         assert_exit(&laptop.run(&[command, &["-C", "a"]].concat())?, 2, "these folders have no index");
     }
+    assert!(!String::from_utf8(laptop.run(&["status", "-C", "a"])?.stderr)?.contains("server"));
+    assert_exit(&laptop.run(&["explain", "app-2", "--data", "a"])?, 2, "--data needs -f");
     assert_exit(&laptop.run(&["clean"])?, 0, "Freed");
     assert!(laptop.volumes().is_empty());
     Ok(())
