@@ -60,6 +60,11 @@ impl Secrets {
         found.filter(|found| !found.is_empty()).ok_or_else(|| SecretError::NoCertificate { name: secret.name.clone() })
     }
 
+    /// The `token` before the current one, which is accepted until its rotation is over.
+    pub fn previous(&self, secret: &SecretRef) -> Option<SecretString> {
+        self.read_optional(secret, "previous").ok().flatten()
+    }
+
     /// Like [`read`](Self::read), for a key that the Secret need not have. The Secret itself must exist.
     pub fn read_optional(&self, secret: &SecretRef, key: &str) -> Result<Option<SecretString>, SecretError> {
         let missing = || SecretError::Missing { name: secret.name.clone() };

@@ -26,8 +26,7 @@ pub fn verify(
     }
     let secret = secrets.read(&webhook.secret_ref, "token").map_err(|error| Refusal::NoSecret(error.to_string()))?;
     let delivery = Delivery { headers, path_secret, body };
-    let mut accepted =
-        [secret].into_iter().chain(secrets.read_optional(&webhook.secret_ref, "previous").ok().flatten());
+    let mut accepted = [secret].into_iter().chain(secrets.previous(&webhook.secret_ref));
     if !accepted.any(|secret| signature::is_genuine(kind, &delivery, secret.expose_secret(), Timestamp::now())) {
         return Err(Refusal::Forged);
     }

@@ -30,7 +30,7 @@ impl TokenValues {
         let mut values = Self::default();
         let mut shared = Vec::new();
         for (position, token) in tokens.iter().enumerate() {
-            let previous = secrets.read_optional(&token.secret_ref, "previous").ok().flatten();
+            let previous = secrets.previous(&token.secret_ref);
             let field = format!("spec.access.tokens[{position}].secretRef");
             let reminder = "the old token is still accepted; remove the key \"previous\" once clients have the new one";
             values.warnings.extend(previous.is_some().then(|| Problem::new(&field, reminder)));
