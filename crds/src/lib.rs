@@ -6,6 +6,7 @@
 //! a large index into cells, and each process knows its own as a [`Cell`].
 
 mod cell;
+mod last_applied;
 mod manifest;
 mod problems;
 mod reference;

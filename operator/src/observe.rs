@@ -124,7 +124,7 @@ pub fn index_resource() -> ApiResource {
 pub fn decode(object: &DynamicObject) -> Result<CodeIndex, Problem> {
     let spec = serde_path_to_error::deserialize(&object.data["spec"])
         .map_err(|error| Problem::new(format!("spec.{}", error.path()).trim_end_matches('.'), error.inner()))?;
-    Ok(CodeIndex { metadata: object.metadata.clone(), spec, status: None })
+    Ok(CodeIndex { metadata: object.metadata.clone(), spec, status: None }.with_blanks_as_applied())
 }
 
 /// A status that does not decode is written afresh.

@@ -41,23 +41,32 @@ fn accepts_the_least_spec_and_every_example() {
 
 #[test]
 fn keeps_a_blank_condition_for_the_operator_to_refuse() {
-    let always_kept = vec![json!({"subject": ""}), json!({"claims": {"groups": null}})];
-    // Applying on the client side removes every null before the API server sees it.
-    let nulls = vec![json!({"subject": null}), json!({"claims": null}), json!({"claims": {"a": "b", "groups": null}})];
+    let blanks = [
+        json!({"subject": ""}),
+        json!({"subject": null}),
+        json!({"claims": null}),
+        json!({"claims": {"groups": null}}),
+        json!({"claims": {"a": "b", "groups": null}}),
+    ];
     scenario(|namespace| {
-        for (flags, blanks) in [(&[][..], always_kept.clone()), (&["--server-side"], [always_kept, nulls].concat())] {
-            let grant = |mut to: Value| {
-                to["issuer"] = "sso".into();
-                json!({"to": to, "repos": ["**"]})
-            };
-            let grants: Vec<_> = blanks.into_iter().map(grant).collect();
-            let issuers = json!([{"name": "sso", "url": "https://sso.example.test", "audiences": ["code"]}]);
-            let mut index = least_index();
-            index["spec"]["suspend"] = true.into();
-            index["spec"]["access"] = json!({"issuers": issuers, "grants": grants});
-            namespace.apply_with(&index, flags)?;
-            let stored: CodeIndex = serde_json::from_value(namespace.get("codeindex/acme")?)?;
-            assert_eq!(stored.problems().len(), grants.len(), "{flags:?}: {:?}", stored.spec.access.grants);
+        // Applying on the client side removes every null before the API server sees it.
+        for flags in [&[][..], &["--server-side"]] {
+            // The first creates the index, and the others edit it.
+            for count in [2, blanks.len()] {
+                let grant = |mut to: Value| {
+                    to["issuer"] = "sso".into();
+                    json!({"to": to, "repos": ["**"]})
+                };
+                let grants: Vec<_> = blanks[..count].iter().cloned().map(grant).collect();
+                let issuers = json!([{"name": "sso", "url": "https://sso.example.test", "audiences": ["code"]}]);
+                let mut index = least_index();
+                index["spec"]["suspend"] = true.into();
+                index["spec"]["access"] = json!({"issuers": issuers, "grants": grants});
+                namespace.apply_with(&index, flags)?;
+                let stored: CodeIndex = serde_json::from_value(namespace.get("codeindex/acme")?)?;
+                assert_eq!(stored.with_blanks_as_applied().problems().len(), count, "{flags:?}");
+                namespace.wait_for("acme", "Ready=False", "spec.access.grants[1].to.subject")?;
+            }
             namespace.kubectl("delete codeindex/acme")?;
         }
         Ok(())
