@@ -234,9 +234,9 @@ spec:
                     - message: names must be unique
                       rule: self.all(a, self.exists_one(b, b.name == a.name))
                   serviceAccountAudience:
-                    description: >-
-                      The audience that a Kubernetes service account's token must have. Absent means
-                      `codeindex`.
+                    description: |-
+                      The audience that a Kubernetes service account's token must have. Absent means either
+                      `codeindex.dev/indexes/NAMESPACE/NAME`, which no other index accepts, or `codeindex`.
                     maxLength: 255
                     nullable: true
                     type: string

@@ -20,4 +20,5 @@ spec:
     - name: codeindex-token
       projected:
         sources:
-          - serviceAccountToken: {audience: codeindex, expirationSeconds: 600, path: token}
+          # The audience ends in the index's namespace and name.
+          - serviceAccountToken: {audience: codeindex.dev/indexes/codeindex/acme, expirationSeconds: 600, path: token}

@@ -1,9 +1,10 @@
 use std::collections::BTreeMap;
 
+use kube::ResourceExt;
 use schemars::JsonSchema;
 use serde::{Deserialize, Deserializer, Serialize};
 
-use super::{HttpUrl, Name, SecretRef};
+use super::{CodeIndex, HttpUrl, Name, SecretRef};
 use crate::schema::{rule, unique_names};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -17,7 +18,8 @@ pub struct Access {
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     #[schemars(length(max = 200), extend("x-kubernetes-validations" = [unique_names()]))]
     pub tokens: Vec<Token>,
-    /// The audience that a Kubernetes service account's token must have. Absent means `codeindex`.
+    /// The audience that a Kubernetes service account's token must have. Absent means either
+    /// `codeindex.dev/indexes/NAMESPACE/NAME`, which no other index accepts, or `codeindex`.
     #[schemars(length(max = 255))]
     pub service_account_audience: Option<String>,
     /// A caller sees the union of its grants, and nothing otherwise.
@@ -133,9 +135,13 @@ impl Access {
     pub fn issuer(&self, name: &str) -> Option<&Issuer> {
         self.issuers.iter().find(|issuer| issuer.name == name)
     }
+}
 
-    pub fn service_account_audience(&self) -> &str {
-        self.service_account_audience.as_deref().unwrap_or("codeindex")
+impl CodeIndex {
+    /// A service account's token must have one of these.
+    pub fn service_account_audiences(&self) -> Vec<String> {
+        let own = format!("codeindex.dev/indexes/{}/{}", self.namespace().unwrap_or_default(), self.name_any());
+        self.spec.access.service_account_audience.clone().map_or_else(|| vec![own, "codeindex".into()], |it| vec![it])
     }
 }
 

@@ -76,12 +76,10 @@ impl Authenticator {
             };
             Signer { issuer: Some(issuer.clone()), audiences: issuer.audiences.clone(), keys }
         });
-        let of_cluster = |audience: String| {
-            cluster.map(|keys| Signer { issuer: None, audiences: vec![audience], keys: keys.clone() })
-        };
-        let cells =
-            of_cluster(manifest.index.peer_audience()).map(|signer| Self::of(StaticTokens::default(), vec![signer]));
-        let signers = of_spec.chain(of_cluster(access.service_account_audience().to_owned())).collect();
+        let of_cluster = |audiences| cluster.map(|keys| Signer { issuer: None, audiences, keys: keys.clone() });
+        let cells = of_cluster(vec![manifest.index.peer_audience()])
+            .map(|signer| Self::of(StaticTokens::default(), vec![signer]));
+        let signers = of_spec.chain(of_cluster(manifest.index.service_account_audiences())).collect();
         Self { cells: cells.map(Box::new), ..Self::of(StaticTokens::new(tokens), signers) }
     }
 

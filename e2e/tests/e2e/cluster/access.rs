@@ -21,13 +21,16 @@ fn a_service_account_needs_our_audience_and_a_grant() {
         namespace.kubectl("create serviceaccount other")?;
         namespace.wait_ready(NAME)?;
 
-        let reviewer = namespace.kubectl("create token reviewer --audience=codeindex")?;
+        let token_for = |audience: &str| namespace.kubectl(&format!("create token reviewer --audience={audience}"));
+        let reviewer = token_for(&format!("codeindex.dev/indexes/{}/{NAME}", namespace.name))?;
         namespace.wait_for_files(NAME, &reviewer, "hello", &[org.served("web main.rs")])?;
         let endpoint = namespace.endpoint(NAME)?;
         endpoint.expect_files(&namespace.kubectl("create token other --audience=codeindex")?, "hello", &NONE)?;
-        let for_the_api_server = namespace.kubectl("create token reviewer")?;
-        let refused = post_call(&endpoint.http, &endpoint.url(), &for_the_api_server, "list_repos", json!({}))?;
-        assert_eq!(refused.status(), 401);
+        endpoint.expect_files(&token_for("codeindex")?, "hello", &[org.served("web main.rs")])?;
+        let for_a_namesake = token_for(&format!("codeindex.dev/indexes/elsewhere/{NAME}"))?;
+        for token in [for_a_namesake, namespace.kubectl("create token reviewer")?] {
+            assert_eq!(post_call(&endpoint.http, &endpoint.url(), &token, "list_repos", json!({}))?.status(), 401);
+        }
 
         let explain = |repo| {
             let caller = format!("serviceAccount={}/reviewer", namespace.name);
