@@ -70,6 +70,7 @@ test-hostile: tools
 test-faults: tools
 	cargo build --locked --workspace
 	$(TARGET)/debug/drill
+	$(TARGET)/debug/drill --idle 200 --kills 30 --each 2
 	CODEINDEX_BIN=$$(realpath $(TARGET)/debug/codeindex) e2e/cluster-test.sh -- $(TARGET)/debug/drill --each 1
 
 test-dist: dist

@@ -20,19 +20,23 @@ struct Flags {
     /// How often to bring about each other fault.
     #[arg(long, default_value_t = 5)]
     each: usize,
+    /// How many more repositories the local processes mirror.
+    #[arg(long, default_value_t = 0)]
+    idle: usize,
     /// Leave out all other faults.
     #[arg(long, value_name = "FAULT", num_args = 1..)]
     only: Vec<Fault>,
 }
 
 fn main() -> Result<()> {
-    let Flags { seed, kills, each, only } = Flags::parse();
+    let Flags { seed, kills, each, idle, only } = Flags::parse();
     let chosen =
         |faults: Vec<Fault>| Vec::from_iter(faults.into_iter().filter(|it| only.is_empty() || only.contains(it)));
     let Some(cluster) = Cluster::from_env()? else {
         let others = [&Fault::OF_HOST[..], &Fault::OF_VOLUME, &[Fault::FillDisk]].concat().repeat(each);
         let faults = chosen(Fault::KILLS.into_iter().cycle().take(kills).chain(others).collect());
         let (origin, site) = Origin::start(Ipv4Addr::LOCALHOST.into())?;
+        origin.add_idle(idle)?;
         let stage = Processes::start(site, faults.contains(&Fault::FillDisk))?;
         println!("{}", drill::run(&stage, &origin, &faults, seed)?);
         return Ok(());

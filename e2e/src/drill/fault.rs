@@ -85,10 +85,7 @@ impl Drill<'_> {
             Fault::FillDisk => self.fill_disk(&volume),
             Fault::TruncateShard | Fault::CorruptShard => self.damage_shard(&volume, fault == Fault::TruncateShard),
             Fault::CorruptMirror => self.damage_mirror(&volume),
-            Fault::CorruptCatalog => {
-                let truncate = self.random.random();
-                self.damage(&volume.catalog_path(), truncate)
-            }
+            Fault::CorruptCatalog => self.damage_catalog(&volume),
             Fault::RestoreVolume => self.restore(&volume),
             Fault::LoseVolume => self.load.excusing_damage(|| empty(&volume)),
             _ => self.stage.kill(fault),
@@ -133,6 +130,16 @@ impl Drill<'_> {
                 let index = published(volume, path)?.index.context("it has no index")?;
                 self.damage(&volume.shard(index.base.id, 0), truncate)
             })
+        })
+    }
+
+    fn damage_catalog(&mut self, volume: &Volume) -> Result<()> {
+        // A newer base may replace the file first.
+        eventually(|| {
+            let mut files = entries(volume.root())?;
+            files.retain(|file| file.extension().is_some_and(|end| end == "json") && *file != volume.progress_path());
+            let (file, truncate) = (files.choose(&mut self.random).context("no catalog")?, self.random.random());
+            self.damage(file, truncate)
         })
     }
 

@@ -49,6 +49,18 @@ impl Origin {
         Ok((origin, site))
     }
 
+    /// Granted to nobody and never pushed to. Over 200 repositories give the catalog a base.
+    pub fn add_idle(&self, count: usize) -> Result<()> {
+        let mut paths = (0..count).map(|number| format!("idle/{number}"));
+        let Some(first) = paths.next() else { return Ok(()) };
+        let repo = self.host.repo(&first)?;
+        repo.commit(&[("README", "Idle")])?;
+        for path in paths {
+            self.host.world().host(&path, &repo);
+        }
+        Ok(())
+    }
+
     pub fn add(&self, path: &str) -> Result<()> {
         self.repos.lock().insert(path.into(), self.host.repo(path)?);
         self.push(path)
