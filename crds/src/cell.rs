@@ -28,13 +28,18 @@ impl Cell {
     pub const PORT: u16 = 8080;
 
     /// Whether it mirrors the repository and keeps it fresh.
-    pub fn holds(&self, key: RepoKey) -> bool {
-        self.topology.held.iter().any(|partitions| key.owner(*partitions) == self.place.partition)
+    pub fn holds(&self, key: impl Fn() -> RepoKey) -> bool {
+        self.topology.held.iter().any(|partitions| self.owns(&key, *partitions))
     }
 
     /// Whether calls now get the repository from this cell's partition.
-    pub fn serves(&self, key: RepoKey) -> bool {
-        key.owner(self.topology.serving) == self.place.partition
+    pub fn serves(&self, key: impl Fn() -> RepoKey) -> bool {
+        self.owns(key, self.topology.serving)
+    }
+
+    /// Making the keys of thousands takes milliseconds, which one partition is spared.
+    fn owns(&self, key: impl Fn() -> RepoKey, partitions: u32) -> bool {
+        self.place.partition == if partitions == 1 { 0 } else { key().owner(partitions) }
     }
 
     /// Whether it keeps a share of an index that is cut into this many partitions.

@@ -47,9 +47,7 @@ pub fn adopt_spec(catalog: &mut Catalog, manifest: &Manifest, full: bool, now: T
 
 /// Forgets what other cells have taken over, and hides what a cell that comes back may have missed pushes to.
 fn follow_topology(catalog: &mut Catalog, cell: &Cell, now: Timestamp) {
-    if cell.topology.cells() > 1 {
-        catalog.repos.retain(|_, repo| cell.holds(RepoKey::of(&repo.source, &repo.origin, &repo.host_id)));
-    }
+    catalog.repos.retain(|_, repo| cell.holds(|| RepoKey::of(&repo.source, &repo.origin, &repo.host_id)));
     if let Some(pass) = &mut catalog.pass {
         pass.held.retain(|partitions| cell.topology.held.contains(partitions));
     }
@@ -103,7 +101,7 @@ pub fn apply(catalog: &mut Catalog, listing: Listing<'_>, mut take_number: impl 
     let (mut selected, mut left_out) = (Vec::new(), BTreeMap::new());
     let left_out_before = catalog.sources.get(source).map(|state| state.left_out.clone()).unwrap_or_default();
 
-    let is_held = |listed: &Listed| cell.holds(RepoKey::of(source, origin, &listed.id));
+    let is_held = |listed: &Listed| cell.holds(|| RepoKey::of(source, origin, &listed.id));
     for mut listed in without_repeats(repos).into_iter().filter(is_held) {
         let measured_size = left_out_before.get(&listed.id).and_then(|repo| repo.measured_size);
         let size_told = listed.facts.size;

@@ -38,7 +38,7 @@ impl Connected {
 
     /// Whether the repository is this cell's to mirror.
     pub fn holds(&self, host_id: &str) -> bool {
-        self.cell.holds(RepoKey::of(&self.spec.name, &self.origin, host_id))
+        self.cell.holds(|| RepoKey::of(&self.spec.name, &self.origin, host_id))
     }
 
     /// This cell's share of the source's budget. `None` is unlimited.

@@ -13,7 +13,7 @@ use serde_json::Value;
 use crate::{
     access::{Gates, Policy},
     auth::{Caller, Claims, Principal},
-    state::{Admission, Loaded, Snapshot, State, Withheld},
+    state::{Admission, Basis, Loaded, Snapshot, State, Withheld},
 };
 
 #[derive(Debug, thiserror::Error)]
@@ -106,15 +106,16 @@ pub async fn explain(
     caller: Option<&str>,
 ) -> Result<Explanation, ExplainError> {
     let spec = &manifest.index.spec;
-    let catalog = Catalog::load(volume)?.unwrap_or_default();
+    let catalog = Arc::new(Catalog::load(volume)?.unwrap_or_default());
     let mut gates = Gates::default();
     gates.follow(manifest);
-    let admission = Admission::new(manifest, &gates);
+    let admission = Arc::new(Admission::new(manifest, &gates));
     let loaded = match zoekt {
         Some(address) => Searcher::builds_loaded_at(address).await.unwrap_or_default(),
         None => on_disk(volume, &catalog),
     };
-    let snapshot = Snapshot::new(volume, &catalog, &admission, &loaded, None, Timestamp::now());
+    let basis = Basis { catalog: catalog.clone(), admission: admission.clone(), loaded: Arc::new(loaded) };
+    let snapshot = Snapshot::new(volume, basis, Timestamp::now());
     let policy = Policy::new(spec, snapshot.served.clone(), &gates, Default::default(), None);
     let name = &full_name(repo, &catalog);
     Trace { name, manifest, catalog: &catalog, admission: &admission, passed: Vec::new() }

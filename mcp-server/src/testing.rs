@@ -42,5 +42,9 @@ pub fn served(names: &[&str]) -> Arc<Served> {
         repo: Arc::new(repo(number, name)),
         caveat: None,
     };
-    Arc::new(Served::new(Volume::at("unused"), (0..).zip(names).map(served).collect(), HiddenFiles::default()))
+    Arc::new(Served::new(
+        Volume::at("unused"),
+        (0..).zip(names).map(served).map(Arc::new).collect(),
+        HiddenFiles::default(),
+    ))
 }

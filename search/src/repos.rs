@@ -139,7 +139,7 @@ mod tests {
             let repo = Repo { path: path.into(), origin: format!("https://{source}.example"), ..Repo::default() };
             ServedRepo { name: name.into(), repo: Arc::new(repo), caveat: None }
         });
-        let served = Served::new(Volume::at("unused"), repos.into(), HiddenFiles::default());
+        let served = Served::new(Volume::at("unused"), repos.map(Arc::new).into(), HiddenFiles::default());
         Scope::new(Arc::new(served), Arc::new((0..4).collect()), Vec::new())
     }
 

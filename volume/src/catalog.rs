@@ -7,6 +7,7 @@ use std::{
     time::Duration,
 };
 
+use itertools::{EitherOrBoth, Itertools};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
@@ -14,6 +15,8 @@ use crate::{BuildId, HostTally, Index, Layer, PassTally, catalog_file::BaseRefer
 
 /// The version of everything on the volume. Changing what an existing field or file means needs a new one.
 pub(crate) const FORMAT: u32 = 1;
+
+pub(crate) type Repos = BTreeMap<RepoNumber, Arc<Repo>>;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -37,7 +40,7 @@ pub struct Catalog {
     /// The volume was lost or restored, and what had been learnt until this time may be missing.
     pub distrusted_before: Option<Timestamp>,
     pub sources: BTreeMap<String, SourceState>,
-    pub repos: BTreeMap<RepoNumber, Arc<Repo>>,
+    pub repos: Repos,
     /// Builds that a server may still be using.
     pub retired: Vec<Retired>,
     /// The last pass that ran to its end.
@@ -250,8 +253,30 @@ impl Repo {
 }
 
 impl Catalog {
+    /// The repositories that were added, changed or removed.
+    pub fn changed_since(&self, earlier: &Self) -> impl Iterator<Item = RepoNumber> {
+        differences(&earlier.repos, &self.repos)
+    }
+
+    /// Whether nothing but pushes lies between the two: no listing, pass, restore or new owner.
+    pub fn is_of_same_pass(&self, other: &Self) -> bool {
+        fn frame(it: &Catalog) -> impl PartialEq {
+            let listings = it.sources.iter().map(|(name, state)| (name, state.listed_at, &state.error)).collect_vec();
+            (&it.owner, it.joined, it.distrusted_before, &it.pass, &it.passes, listings)
+        }
+        frame(self) == frame(other)
+    }
+
     pub fn take_number(&mut self) -> u32 {
         self.next_number += 1;
         self.next_number - 1
     }
+}
+
+/// Entries that the two share are not even read.
+pub(crate) fn differences(before: &Repos, now: &Repos) -> impl Iterator<Item = RepoNumber> {
+    before.iter().merge_join_by(now, |a, b| a.0.cmp(b.0)).filter_map(|pair| match pair {
+        EitherOrBoth::Both((_, before), (_, now)) if Arc::ptr_eq(before, now) || before == now => None,
+        different => Some(*different.into_left().0),
+    })
 }

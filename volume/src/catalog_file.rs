@@ -4,32 +4,26 @@
 //! holds only those that have changed since. Replacing it publishes either way.
 
 use std::{
-    collections::BTreeMap,
     fmt,
     fs::{self, File},
     path::{Path, PathBuf},
     sync::Arc,
 };
 
-use itertools::{
-    EitherOrBoth::{Both, Left, Right},
-    Itertools,
-};
+use itertools::Itertools;
 use jiff::Timestamp;
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Catalog, Need, Repo, RepoNumber, Volume, VolumeError, WriteLock,
-    catalog::FORMAT,
+    Catalog, Need, RepoNumber, Volume, VolumeError, WriteLock,
+    catalog::{FORMAT, Repos, differences},
     layout::{Durability, parse_json, read_bytes, write_json},
 };
 
 /// With more repositories than this to put in `catalog.json`, a new base is written.
 const MOST_CHANGES: usize = 200;
 const BASE_PREFIX: &str = "catalog-base-";
-
-type Repos = BTreeMap<RepoNumber, Arc<Repo>>;
 
 /// What `catalog.json` says of its base.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -68,15 +62,10 @@ impl fmt::Debug for KnownBase {
 impl Base {
     /// The repositories that differ from these, and how to get the rest. `None` if they are too many.
     fn changes_in(&self, repos: &Repos) -> Option<(Repos, BaseReference)> {
-        let (mut changed, mut removed) = (Repos::new(), Vec::new());
-        for pair in self.repos.iter().merge_join_by(repos, |a, b| a.0.cmp(b.0)) {
-            match pair {
-                Both((_, before), (_, now)) if Arc::ptr_eq(before, now) || before == now => {}
-                Both(_, (number, now)) | Right((number, now)) => drop(changed.insert(*number, now.clone())),
-                Left((number, _)) => removed.push(*number),
-            }
-        }
-        (changed.len() + removed.len() <= MOST_CHANGES).then_some((changed, BaseReference { id: self.id, removed }))
+        let different = differences(&self.repos, repos).take(MOST_CHANGES + 1).collect_vec();
+        let changed = different.iter().filter_map(|number| Some((*number, repos.get(number)?.clone()))).collect();
+        let removed = different.iter().copied().filter(|number| !repos.contains_key(number)).collect();
+        (different.len() <= MOST_CHANGES).then_some((changed, BaseReference { id: self.id, removed }))
     }
 }
 
@@ -201,6 +190,7 @@ fn sync_folder(folder: &Path) -> Result<(), VolumeError> {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::Repo;
 
     fn put(catalog: &mut Catalog, numbers: std::ops::Range<u32>, path: &str) {
         let repo = |number| (number, Arc::new(Repo { number, path: path.into(), ..Repo::default() }));

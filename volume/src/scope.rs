@@ -35,7 +35,7 @@ pub struct ServedRepo {
 pub struct Served {
     volume: Volume,
     /// By name.
-    repos: Vec<ServedRepo>,
+    repos: Vec<Arc<ServedRepo>>,
     positions_by_build: HashMap<BuildId, u32>,
     hidden_files: HiddenFiles,
     /// For each repository, the other partition that holds it. Empty if all are on this volume.
@@ -43,7 +43,7 @@ pub struct Served {
 }
 
 impl Served {
-    pub fn new(volume: Volume, mut repos: Vec<ServedRepo>, hidden_files: HiddenFiles) -> Self {
+    pub fn new(volume: Volume, mut repos: Vec<Arc<ServedRepo>>, hidden_files: HiddenFiles) -> Self {
         mirror::close_aged();
         repos.sort_by(|a, b| a.name.cmp(&b.name));
         let positions_by_build = (0..)
@@ -56,7 +56,7 @@ impl Served {
     }
 
     /// Sorted by name. A [`Scope`] is a set of positions in this list.
-    pub fn repos(&self) -> &[ServedRepo] {
+    pub fn repos(&self) -> &[Arc<ServedRepo>] {
         &self.repos
     }
 }
@@ -77,7 +77,7 @@ impl Scope {
 
     /// These repositories, which are in order of name, and no others. Those with a partition are only records of what
     /// it holds: their numbers and build ids must be unlike any on this volume. The rest must be from this scope.
-    pub fn joined(&self, repos: Vec<(ServedRepo, Option<u32>)>) -> Self {
+    pub fn joined(&self, repos: Vec<(Arc<ServedRepo>, Option<u32>)>) -> Self {
         let visible = Arc::new((0..repos.len() as u32).collect());
         let (repos, partitions) = repos.into_iter().unzip();
         let served = Served::new(self.served.volume.clone(), repos, self.served.hidden_files.clone());
@@ -227,7 +227,7 @@ mod tests {
     use super::*;
     use crate::{Build, Facts};
 
-    fn served(name: &str, build: u32) -> ServedRepo {
+    fn served(name: &str, build: u32) -> Arc<ServedRepo> {
         let base = Build { id: BuildId(build), shard_bytes: vec![1], documents: 1, refs: Vec::new() };
         let index = Index {
             refs: Vec::new(),
@@ -239,7 +239,7 @@ mod tests {
         };
         let facts = Facts { link_template: Some("https://h/{commit}/{path}#L{line}".into()), ..Facts::default() };
         let repo = Arc::new(Repo { index: Some(index), facts, ..Repo::default() });
-        ServedRepo { name: name.into(), repo, caveat: None }
+        Arc::new(ServedRepo { name: name.into(), repo, caveat: None })
     }
 
     #[test]

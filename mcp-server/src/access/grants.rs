@@ -84,12 +84,12 @@ impl Grants {
     }
 
     /// `all` is the list of a snapshot that this [holds for](Self::holds_for).
-    pub fn of(&self, caller: &Caller, all: &[ServedRepo]) -> Result<Arc<Granted>, ShutOut> {
+    pub fn of(&self, caller: &Caller, all: &[Arc<ServedRepo>]) -> Result<Arc<Granted>, ShutOut> {
         self.by_caller.get_with(caller.serial(), || self.evaluate(caller, all).map(Arc::new))
     }
 
     /// The positions in the spec of the grants that give this repository to the caller, or may to some caller.
-    pub fn giving(&self, caller: Option<&Caller>, all: &[ServedRepo], repo: u32) -> Vec<usize> {
+    pub fn giving(&self, caller: Option<&Caller>, all: &[Arc<ServedRepo>], repo: u32) -> Vec<usize> {
         let only = &all[repo as usize..=repo as usize];
         let gives = |rule: &&Rule| match (caller, &rule.fixed) {
             (Some(caller), _) if !caller.is(&rule.grant.to) => false,
@@ -99,7 +99,7 @@ impl Grants {
         self.rules.iter().filter(gives).map(|rule| rule.position).collect()
     }
 
-    fn evaluate(&self, caller: &Caller, all: &[ServedRepo]) -> Result<Granted, ShutOut> {
+    fn evaluate(&self, caller: &Caller, all: &[Arc<ServedRepo>]) -> Result<Granted, ShutOut> {
         let mut notices = self.overflow_notices(caller);
         if self.denials.iter().any(|who| caller.may_be(who)) {
             return Err(ShutOut::Denied { seen: caller.describe(), notices });
@@ -167,7 +167,7 @@ struct Globs {
 }
 
 impl Rule {
-    fn new(position: usize, grant: &Grant, all: &[ServedRepo]) -> Self {
+    fn new(position: usize, grant: &Grant, all: &[Arc<ServedRepo>]) -> Self {
         let templates = |patterns: &[String]| patterns.iter().map(|pattern| Template::new(pattern)).collect();
         let (repos, except) = (templates(&grant.repos), templates(&grant.except));
         let mut rule = Self { position, grant: grant.clone(), repos, except, fixed: None };
@@ -194,7 +194,7 @@ impl Rule {
         Some(Globs { repos: expand(&self.repos)?, except: expand(&self.except)? })
     }
 
-    fn select(&self, globs: &Globs, all: &[ServedRepo]) -> RoaringBitmap {
+    fn select(&self, globs: &Globs, all: &[Arc<ServedRepo>]) -> RoaringBitmap {
         let mut named = globs.repos.iter().map(|glob| matching(glob, all)).union();
         if !globs.except.is_empty() {
             let Ok(except) = exceptions(&globs.except) else { return RoaringBitmap::new() };
@@ -207,7 +207,7 @@ impl Rule {
         named.iter().filter(|position| all[*position as usize].repo.facts.topics.iter().any(wanted)).collect()
     }
 
-    fn unmatched(&self, all: &[ServedRepo]) -> Option<Problem> {
+    fn unmatched(&self, all: &[Arc<ServedRepo>]) -> Option<Problem> {
         let field = format!("spec.access.grants[{}]", self.position);
         if self.fixed.as_ref().is_some_and(RoaringBitmap::is_empty) {
             return Some(Problem::new(field, format!("the grant of {:?} matches no repository", self.grant.repos)));

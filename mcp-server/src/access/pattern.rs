@@ -1,6 +1,6 @@
 //! A grant's globs: filling in claims, and finding the names that match without trying every one.
 
-use std::ops::Range;
+use std::{ops::Range, sync::Arc};
 
 use codeindex_crds::glob;
 use codeindex_volume::ServedRepo;
@@ -64,7 +64,7 @@ impl Template {
     }
 
     /// Whether some claims could make it match one of `repos`.
-    pub fn may_match(&self, repos: &[ServedRepo]) -> bool {
+    pub fn may_match(&self, repos: &[Arc<ServedRepo>]) -> bool {
         match self.pieces.as_slice() {
             [(pattern, None)] => !matching(pattern, repos).is_empty(),
             pieces => pieces.first().is_some_and(|(start, _)| !starting_with(&split(start).0, repos).is_empty()),
@@ -103,14 +103,14 @@ fn split(pattern: &str) -> (String, &str) {
 }
 
 /// `repos` is sorted by name.
-pub fn starting_with(prefix: &str, repos: &[ServedRepo]) -> Range<u32> {
+pub fn starting_with(prefix: &str, repos: &[Arc<ServedRepo>]) -> Range<u32> {
     let start = repos.partition_point(|repo| repo.name.as_str() < prefix);
     let count = repos[start..].partition_point(|repo| repo.name.starts_with(prefix));
     start as u32..(start + count) as u32
 }
 
 /// The positions in `repos` of the names that match.
-pub fn matching(pattern: &str, repos: &[ServedRepo]) -> RoaringBitmap {
+pub fn matching(pattern: &str, repos: &[Arc<ServedRepo>]) -> RoaringBitmap {
     let (prefix, rest) = split(pattern);
     let candidates = starting_with(&prefix, repos);
     let keep = |matches: &dyn Fn(&str) -> bool| {

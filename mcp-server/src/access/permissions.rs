@@ -89,7 +89,7 @@ impl Gate {
     }
 
     /// The positions in `all` of this source's repositories.
-    pub fn positions(&self, all: &[ServedRepo]) -> std::ops::Range<u32> {
+    pub fn positions(&self, all: &[Arc<ServedRepo>]) -> std::ops::Range<u32> {
         starting_with(&format!("{}/", self.source), all)
     }
 
@@ -98,7 +98,7 @@ impl Gate {
         self: &Arc<Self>,
         caller: &Caller,
         granted: &Arc<Granted>,
-        all: &[ServedRepo],
+        all: &[Arc<ServedRepo>],
         ttl: Duration,
     ) -> Verdict {
         if self.spec.exempt.iter().any(|who| caller.is(who)) {
@@ -145,7 +145,7 @@ impl Gate {
     }
 
     /// What was asked before is asked again, so that two tokens of one person do not undo each other's answers.
-    fn question(&self, account: &Account, granted: &Granted, all: &[ServedRepo]) -> Vec<Mirrored> {
+    fn question(&self, account: &Account, granted: &Granted, all: &[Arc<ServedRepo>]) -> Vec<Mirrored> {
         let (earlier, numbers) = (account.answer.lock().clone(), self.numbers.lock());
         let asked_before = |id| earlier.as_ref().zip(numbers.get(id)).is_some_and(|(it, id)| it.asked.contains(*id));
         self.positions(all)
@@ -187,7 +187,7 @@ impl Gate {
     }
 
     /// `None` if the host was not asked about all that is granted.
-    fn apply(&self, answer: &Answer, granted: &Arc<Granted>, all: &[ServedRepo]) -> Option<Verdict> {
+    fn apply(&self, answer: &Answer, granted: &Arc<Granted>, all: &[Arc<ServedRepo>]) -> Option<Verdict> {
         let Some(readable) = &answer.readable else { return Some(Err(Unconfirmed::NoIdentity)) };
         let mut applied = answer.applied.lock();
         if let Some((_, denied)) = applied.as_ref().filter(|(to, _)| Arc::ptr_eq(to, granted)) {

@@ -86,7 +86,7 @@ mod tests {
         let checked = |second| {
             let repo = Arc::new(Repo { checked_at: Some(at(second)), ..repo(1, "git/api") });
             let served = ServedRepo { name: repo.name(), repo, caveat: None };
-            Served::new(Volume::at("unused"), vec![served], HiddenFiles::default())
+            Served::new(Volume::at("unused"), vec![Arc::new(served)], HiddenFiles::default())
         };
         let push = |id: &str| Hint::Push { source: "git".into(), host_id: id.into(), path: None };
         let pushes = Pushes::register(&Registry::new()).unwrap();

@@ -113,7 +113,8 @@ impl Fanout {
         let (state, place, partitions) = (&self.state, self.own_place(), self.partitions());
         let is_fit =
             state.is_whole(partitions) && state.report.searchable && !self.trouble.lock().failed.contains(&place);
-        let named = repo.and_then(|name| own.repo(name)).filter(|repo| state.manifest.cell.serves(key_of(repo.repo())));
+        let named =
+            repo.and_then(|name| own.repo(name)).filter(|repo| state.manifest.cell.serves(|| key_of(repo.repo())));
         if let Some(repo) = named.filter(|_| is_fit) {
             return Ok(own.within(&[repo.position()].into()));
         }

@@ -63,7 +63,7 @@ impl Record {
     }
 
     /// `stand_in` becomes its number and its build's id. Times and causes are for the cell that holds it to tell.
-    pub fn served(self, stand_in: u32) -> ServedRepo {
+    pub fn served(self, stand_in: u32) -> Arc<ServedRepo> {
         let Self { source, origin, host_id, path, facts, index, is_empty, has_failed, caveat } = self;
         let index = index.map(|(refs, settings, stats)| {
             let base = Build { id: BuildId(stand_in), shard_bytes: Vec::new(), documents: 0, refs: Vec::new() };
@@ -72,7 +72,7 @@ impl Record {
         let (checked_at, error) = (is_empty.then_some(Timestamp::UNIX_EPOCH), has_failed.then(String::new));
         let number = RepoNumber(stand_in);
         let repo = Repo { number, source, origin, host_id, path, facts, index, checked_at, error, ..Repo::default() };
-        ServedRepo { name: repo.name(), repo: Arc::new(repo), caveat }
+        Arc::new(ServedRepo { name: repo.name(), repo: Arc::new(repo), caveat })
     }
 }
 
@@ -196,7 +196,7 @@ impl Held {
     }
 
     /// The entries of its scope, as they are served.
-    pub fn entries(&self) -> impl Iterator<Item = &ServedRepo> {
+    pub fn entries(&self) -> impl Iterator<Item = &Arc<ServedRepo>> {
         self.scope.repos().map(|repo| &self.described.state.policy.served.repos()[repo.position() as usize])
     }
 

@@ -26,9 +26,11 @@ const IDLE_TIME: Duration = Duration::from_secs(60);
 /// A volume counts its numbers up from 1, and never gets here.
 const FIRST_STAND_IN: u32 = 1 << 31;
 
+type Bundle = Arc<[Arc<ServedRepo>]>;
+
 /// Both caches are keyed by content. What a caller gets from them is decided by the offers of each call.
 pub struct Views {
-    bundles: Cache<Digest, Arc<[ServedRepo]>>,
+    bundles: Cache<Digest, Bundle>,
     joined: Cache<Key, Scope>,
     /// The newest of this cell's snapshots that has been joined.
     snapshot: AtomicU64,
@@ -95,7 +97,7 @@ impl Views {
         Ok(scope)
     }
 
-    async fn bundles(&self, fanout: &Fanout, partition: u32, offer: &Offer) -> Result<Vec<Arc<[ServedRepo]>>, Error> {
+    async fn bundles(&self, fanout: &Fanout, partition: u32, offer: &Offer) -> Result<Vec<Bundle>, Error> {
         let (mut bundles, missing): (Vec<_>, Vec<_>) =
             offer.bundles.iter().map(|digest| self.bundles.get(digest).ok_or(*digest)).partition_result();
         if missing.is_empty() {

@@ -89,7 +89,7 @@ impl Admission {
 
     /// Whether this cell's partition is the one that counts the repository. During a move, two hold it.
     pub fn counts(&self, repo: &Repo) -> bool {
-        self.cell.topology.cells() == 1 || self.cell.serves(key_of(repo))
+        self.cell.serves(|| key_of(repo))
     }
 
     /// When what the host confirmed at this time becomes stale.
@@ -112,7 +112,7 @@ impl Admission {
         if !self.owns(catalog) {
             return Err(Withheld::Adopted);
         }
-        if self.cell.topology.cells() > 1 && !self.cell.holds(key_of(repo)) {
+        if !self.cell.holds(|| key_of(repo)) {
             return Err(Withheld::Moved);
         }
         let rules = self.sources.get(&repo.source).ok_or(Withheld::NoSource)?;

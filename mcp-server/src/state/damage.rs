@@ -11,8 +11,7 @@ use codeindex_volume::{BuildId, Catalog, Condition, Index, Repair, Volume};
 use super::{
     inputs::{CatalogFile, Disturbed},
     readiness::Readiness,
-    snapshot::Loaded,
-    zoekt::ZoektView,
+    zoekt::{Loaded, ZoektView},
 };
 
 const FIRST_RETRY: Duration = Duration::from_secs(10);

@@ -12,6 +12,7 @@ mod report;
 mod rollback;
 mod semantic;
 mod snapshot;
+mod standing;
 mod zoekt;
 
 use std::{
@@ -30,11 +31,12 @@ use jiff::Timestamp;
 use readiness::Readiness;
 use refused_hooks::RefusedHooks;
 use rollback::Memory;
-pub use snapshot::{Loaded, Snapshot};
+pub use snapshot::{Basis, Snapshot};
 use tokio::{
     sync::watch,
     task::{JoinError, spawn_blocking},
 };
+pub use zoekt::Loaded;
 use zoekt::ZoektView;
 
 use crate::{
@@ -113,7 +115,8 @@ impl Follower {
         gates.follow(&manifest);
         let tokens = TokenValues::read(&spec.access.tokens, &manifest.secrets);
         let admission = Arc::new(Admission::new(&manifest, &gates));
-        let snapshot = Snapshot::new(&volume, &catalog.catalog, &admission, &Loaded::default(), None, Timestamp::now());
+        let basis = Basis { catalog: catalog.catalog.clone(), admission: admission.clone(), loaded: Arc::default() };
+        let snapshot = Snapshot::new(&volume, basis, Timestamp::now());
         let state = State {
             authenticator: Arc::new(Authenticator::new(&manifest, &tokens, cluster_keys.as_ref(), None)),
             policy: Arc::new(Policy::new(spec, snapshot.served.clone(), &gates, snapshot.notices.clone(), None)),
@@ -210,16 +213,17 @@ impl Follower {
         // A run publishes before it clears the inbox, so these are read in the other order.
         let (began, waiting) = (Instant::now(), self.volume.inbox().count());
         let now = Timestamp::now();
-        let expired = self.snapshot.expires_at.is_some_and(|at| at <= now);
+        let expired = self.snapshot.has_expired(now);
         self.memory.keep_sources_of(&manifest.index.spec);
         let published = self.catalog.refresh(&self.volume, &mut self.memory);
         let damaged = self.damage.inspect(&self.volume, &self.catalog.catalog, &self.readiness, disturbed);
         let is_full = self.volume.disk().is_some_and(Disk::is_full);
         let room_changed = std::mem::replace(&mut self.is_full, is_full) != is_full;
         if published || damaged || room_changed || rules_changed || expired || zoekt.loaded != self.zoekt.loaded {
-            let (catalog, earlier) = (&self.catalog.catalog, Some(&self.snapshot));
+            let (catalog, counts) = (&self.catalog.catalog, self.snapshot.counts);
             let loaded = self.damage.sound(&zoekt.loaded);
-            self.snapshot = Snapshot::new(&self.volume, catalog, &self.admission, &loaded, earlier, now);
+            let basis = Basis { catalog: catalog.clone(), admission: self.admission.clone(), loaded };
+            self.snapshot = self.snapshot.next(&self.volume, basis, now);
             // A sync may not even have the room to record that it failed.
             for source in manifest.index.spec.sources.iter().filter(|_| is_full).map(|source| &source.name) {
                 let notice = format!("Source {source} has no room to be indexed in, so it may be out of date.");
@@ -227,7 +231,9 @@ impl Follower {
             }
             self.semantic = semantic::state(&manifest.index.spec.semantic, &self.snapshot.served);
             self.advice = advice::advice(&manifest.index.spec, catalog);
-            self.unmatched_owners = advice::unmatched_owners(&manifest.index.spec, catalog);
+            if rules_changed || counts != self.snapshot.counts || !catalog.is_of_same_pass(&self.state.catalog) {
+                self.unmatched_owners = advice::unmatched_owners(&manifest.index.spec, catalog);
+            }
             let (served, notices) = (self.snapshot.served.clone(), self.snapshot.notices.clone());
             let policy = Policy::new(&manifest.index.spec, served, &self.gates, notices, Some(&self.state.policy));
             self.state.policy = Arc::new(policy);

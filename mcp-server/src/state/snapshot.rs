@@ -1,19 +1,28 @@
-//! Turns the catalog into what is served, moving each repository to its new index once Zoekt has loaded that whole.
+//! Turns the catalog into what is served. After a push, only the repositories that changed are looked at again.
 
-use std::{cell::LazyCell, collections::BTreeMap, sync::Arc};
+use std::{collections::BTreeMap, sync::Arc};
 
-use codeindex_crds::{Counts, Problem, RepoKeys, Selection};
-use codeindex_volume::{
-    BuildId, Catalog, HiddenBecause, Index, IndexedRef, Repo, RepoNumber, Served, ServedRepo, Volume,
-};
-use foldhash::{HashMap, HashMapExt};
+use codeindex_crds::{Counts, Problem, RepoKeys};
+use codeindex_volume::{BuildId, Catalog, RepoNumber, Served, Volume};
+use foldhash::{HashMap, HashSet};
+use itertools::Itertools;
 use jiff::Timestamp;
 
-use super::admission::{Admission, Withheld, key_of};
+use super::{
+    admission::{Admission, key_of},
+    standing::{Circumstances, Standing},
+    zoekt::Loaded,
+};
 
-/// How many shards of each build Zoekt has loaded.
-pub type Loaded = HashMap<BuildId, usize>;
+/// What a snapshot is made from.
+#[derive(Clone)]
+pub struct Basis {
+    pub catalog: Arc<Catalog>,
+    pub admission: Arc<Admission>,
+    pub loaded: Arc<Loaded>,
+}
 
+#[derive(Clone)]
 pub struct Snapshot {
     pub served: Arc<Served>,
     /// By source.
@@ -28,159 +37,98 @@ pub struct Snapshot {
     pub failures: Vec<Problem>,
     /// When the next of its repositories or listings outlives `maxStale`, or a listing becomes overdue.
     pub expires_at: Option<Timestamp>,
-    /// The catalog entries whose indexes are served, where `served` has only a copy with fewer refs or newer facts.
-    loaded_versions: HashMap<RepoNumber, Arc<Repo>>,
+    basis: Basis,
+    /// One for each catalog entry, in [`Standing::order`].
+    standings: Vec<Standing>,
+}
+
+impl Basis {
+    /// Whether a repository that is unchanged and awaits nothing stands under `next` as it does under this.
+    fn carries_over_to(&self, next: &Self) -> bool {
+        let is_still_loaded = |(build, shards)| next.loaded.get(build) >= Some(shards);
+        Arc::ptr_eq(&self.admission, &next.admission)
+            && self.catalog.is_of_same_pass(&next.catalog)
+            && (Arc::ptr_eq(&self.loaded, &next.loaded) || self.loaded.iter().all(is_still_loaded))
+    }
+
+    fn at(&self, now: Timestamp) -> Circumstances<'_> {
+        Circumstances { catalog: &self.catalog, admission: &self.admission, loaded: &self.loaded, now }
+    }
 }
 
 impl Snapshot {
+    pub fn new(volume: &Volume, basis: Basis, now: Timestamp) -> Self {
+        let standings = basis.catalog.repos.values().map(|repo| basis.at(now).standing(repo, None)).collect();
+        Self::sum_up(volume, basis, standings, now)
+    }
+
+    /// Unlike a new one, it keeps serving a repository's old index while Zoekt loads the next.
+    pub fn next(self, volume: &Volume, basis: Basis, now: Timestamp) -> Self {
+        let carries_over = !self.has_expired(now) && self.basis.carries_over_to(&basis);
+        self.judge_again(volume, basis, carries_over, now)
+    }
+
+    pub fn has_expired(&self, now: Timestamp) -> bool {
+        self.expires_at.is_some_and(|at| at <= now)
+    }
+
     /// What another cell must serve before it may answer in this one's place.
     pub fn holdings(&self) -> RepoKeys {
         let repos = self.served.repos().iter().map(|served| &served.repo);
         RepoKeys(repos.filter(|repo| repo.index.is_some() || repo.is_empty()).map(|repo| key_of(repo)).collect())
     }
 
-    /// The catalog entries whose indexes are served, before the spec narrowed their refs.
-    fn versions(&self) -> HashMap<RepoNumber, &Arc<Repo>> {
-        let all = self.served.repos().iter().map(|served| &served.repo).chain(self.loaded_versions.values());
-        all.filter(|repo| repo.index.is_some()).map(|repo| (repo.number, repo)).collect()
+    fn judge_again(self, volume: &Volume, basis: Basis, only_changes: bool, now: Timestamp) -> Self {
+        let (mut standings, repos) = (self.standings, &basis.catalog.repos);
+        let mut due: HashSet<RepoNumber> = match only_changes {
+            true => basis.catalog.changed_since(&self.basis.catalog).collect(),
+            false => repos.keys().chain(self.basis.catalog.repos.keys()).copied().collect(),
+        };
+        let outdated = standings.extract_if(.., |standing| standing.awaits_zoekt() || due.contains(&standing.number));
+        let earlier: HashMap<_, _> = outdated.map(|standing| (standing.number, standing)).collect();
+        due.extend(earlier.keys());
+        let published = due.iter().sorted().filter_map(|number| repos.get(number));
+        standings.extend(published.map(|repo| basis.at(now).standing(repo, earlier.get(&repo.number))));
+        Self::sum_up(volume, basis, standings, now)
     }
 
-    pub fn new(
-        volume: &Volume,
-        catalog: &Catalog,
-        admission: &Admission,
-        loaded: &Loaded,
-        earlier: Option<&Self>,
-        now: Timestamp,
-    ) -> Self {
-        let Sorted { admitted, counted, failing, failures } = Sorted::new(catalog, admission, now);
+    fn sum_up(volume: &Volume, basis: Basis, mut standings: Vec<Standing>, now: Timestamp) -> Self {
+        // This sort takes linear time if only a few at the end are out of place.
+        standings.sort_by(|a, b| a.order().cmp(&b.order()));
+        let Basis { catalog, admission, .. } = &basis;
+        let counted = || standings.iter().filter(|standing| standing.is_counted);
+        let admitted = || standings.iter().filter_map(|standing| Some((standing, standing.serving.as_ref()?)));
+        let served: Vec<_> = admitted().dedup_by(|(_, a), (_, b)| a.entry.name == b.entry.name).collect();
+        let servings = || served.iter().map(|(_, serving)| *serving);
+
+        let failing = counted().filter(|standing| standing.failure.is_some()).count() as u32;
         let mut counts = Counts { failing, ..Counts::default() };
-        let listings = catalog.sources.values().filter_map(|source| source.listed_at);
-        let (mut first_confirmed_at, mut last_indexed_at) = (None::<Timestamp>, None);
-        let (mut awaited, mut loaded_versions) = (HashMap::new(), HashMap::new());
-        let (mut repos, mut has_gaps) = (Vec::with_capacity(admitted.len()), false);
-        let earlier_versions = LazyCell::new(|| earlier.map(Self::versions).unwrap_or_default());
-        let rationed = catalog.pass.as_ref().filter(|pass| pass.lag_seconds.is_some());
-        let behind_if_checked_before = rationed.and_then(|pass| pass.finished_at.checked_sub(admission.interval).ok());
-        for (name, published, selection) in admitted {
-            let missing: Vec<_> = missing_builds(published, loaded).collect();
-            awaited.extend(missing.iter().map(|build| (*build, name.clone())));
-            let version = match missing.is_empty() {
-                true => Some(published),
-                false => earlier_versions.get(&published.number).copied().filter(|before| {
-                    is_same_repo(before, published) && missing_builds(before, loaded).next().is_none()
-                }),
-            };
-            has_gaps |= version.is_none();
-            let repo = as_served(published, version, selection);
-            loaded_versions.extend(version.filter(|it| !Arc::ptr_eq(it, &repo)).map(|it| (it.number, it.clone())));
-            match &repo.index {
-                _ if !admission.counts(&repo) => {}
+        for (_, serving) in served.iter().filter(|(standing, _)| standing.is_counted) {
+            match serving.indexed_at {
                 Some(_) => counts.searchable += 1,
-                None if repo.is_empty() => counts.empty += 1,
+                None if serving.is_empty => counts.empty += 1,
                 None => counts.pending += 1,
             }
-            first_confirmed_at = first_confirmed_at.into_iter().chain(repo.confirmed_at).min();
-            last_indexed_at = last_indexed_at.max(repo.index.as_ref().map(|index| index.indexed_at));
-            let is_behind = repo.checked_at.is_some() && repo.checked_at < behind_if_checked_before;
-            let behind = is_behind.then_some("the host's request budget delays its checks, so it may be out of date.");
-            let is_restored = catalog.is_unchecked_since_restore(&repo);
-            let behind = behind.or(is_restored.then_some("it was restored from a copy, so it may be out of date."));
-            repos.push(ServedRepo { caveat: caveat(published, version).or(behind).map(str::to_owned), name, repo });
         }
-        counts.hidden = counted - counts.searchable - counts.empty - counts.pending;
+        counts.hidden = counted().count() as u32 - counts.searchable - counts.empty - counts.pending;
+
+        let listings = catalog.sources.values().filter_map(|source| source.listed_at);
+        let first_confirmed_at = admitted().filter_map(|(standing, _)| standing.confirmed_at).min();
         let expiries = listings.clone().chain(first_confirmed_at).filter_map(|at| admission.expiry(at));
+        let awaited = servings().flat_map(|it| it.awaited.iter().map(|build| (*build, it.entry.name.clone())));
+        let entries = servings().map(|serving| serving.entry.clone()).collect();
         Self {
+            served: Arc::new(Served::new(volume.clone(), entries, admission.hidden_files.clone())),
             notices: source_notices(catalog, admission, now),
-            last_indexed_at,
-            expires_at: expiries.chain(listings.filter_map(|at| admission.overdue_at(at))).filter(|at| *at > now).min(),
-            served: Arc::new(Served::new(volume.clone(), repos, admission.hidden_files.clone())),
             counts,
-            awaited,
-            has_gaps,
-            failures,
-            loaded_versions,
+            awaited: awaited.collect(),
+            has_gaps: servings().any(|serving| serving.version.is_none()),
+            last_indexed_at: servings().filter_map(|serving| serving.indexed_at).max(),
+            failures: standings.iter().filter_map(|it| it.failure.as_deref().cloned()).sorted().collect(),
+            expires_at: expiries.chain(listings.filter_map(|at| admission.overdue_at(at))).filter(|at| *at > now).min(),
+            basis,
+            standings,
         }
-    }
-}
-
-/// The catalog's repositories, sorted out in one pass: among thousands, each pass costs a push milliseconds.
-#[derive(Default)]
-struct Sorted<'a> {
-    /// Those that may be served, by name.
-    admitted: Vec<(String, &'a Arc<Repo>, &'a Selection)>,
-    /// How many this cell counts, served or not, and how many of those fail.
-    counted: u32,
-    failing: u32,
-    failures: Vec<Problem>,
-}
-
-impl<'a> Sorted<'a> {
-    fn new(catalog: &'a Catalog, admission: &'a Admission, now: Timestamp) -> Self {
-        let mut sorted = Self::default();
-        for repo in catalog.repos.values() {
-            let (verdict, counted) = (admission.admit(catalog, repo, now), u32::from(admission.counts(repo)));
-            sorted.counted += counted;
-            // A repository that could never be fetched is not served, and is the one that most needs reporting.
-            let is_wanted = matches!(
-                verdict,
-                Ok(_)
-                    | Err(Withheld::Stale(_)
-                        | Withheld::Restored
-                        | Withheld::Hidden(HiddenBecause::Denied | HiddenBecause::Outdated))
-            );
-            if let Some(error) = repo.error.as_ref().filter(|_| is_wanted) {
-                sorted.failing += counted;
-                sorted.failures.push(Problem::new(repo.name(), error));
-            }
-            sorted.admitted.extend(verdict.ok().map(|selection| (repo.name(), repo, selection)));
-        }
-        // Between a rename and the next listing, two may have one name. It belongs to the later claim.
-        let claim = |repo: &Repo| (repo.confirmed_at, repo.number);
-        sorted.admitted.sort_by(|a, b| a.0.cmp(&b.0).then_with(|| claim(b.1).cmp(&claim(a.1))));
-        sorted.admitted.dedup_by(|a, b| a.0 == b.0);
-        sorted
-    }
-}
-
-/// A volume that was emptied or restored may give a number to another repository.
-fn is_same_repo(a: &Repo, b: &Repo) -> bool {
-    (&a.source, &a.origin, &a.host_id) == (&b.source, &b.origin, &b.host_id)
-}
-
-fn missing_builds(repo: &Repo, loaded: &Loaded) -> impl Iterator<Item = BuildId> {
-    let builds = repo.index.iter().flat_map(Index::builds);
-    builds.filter(|build| loaded.get(&build.id).map_or(0, |count| *count) < build.shard_bytes.len()).map(|it| it.id)
-}
-
-/// What is published, with the index of `version` and only the refs that the spec selects.
-fn as_served(published: &Arc<Repo>, version: Option<&Arc<Repo>>, selection: &Selection) -> Arc<Repo> {
-    let selected = |indexed: &IndexedRef| indexed.is_default || selection.admits_ref(&indexed.name);
-    let is_current = version.is_some_and(|version| Arc::ptr_eq(version, published));
-    if is_current && published.index.iter().flat_map(|index| &index.refs).all(selected) {
-        return published.clone();
-    }
-    let mut index = version.and_then(|version| version.index.clone());
-    index.iter_mut().for_each(|index| index.refs.retain(selected));
-    Arc::new(Repo {
-        index: index.filter(|index| !index.refs.is_empty()),
-        checked_at: version.and_then(|version| version.checked_at),
-        ..Repo::clone(published)
-    })
-}
-
-fn caveat(published: &Arc<Repo>, version: Option<&Arc<Repo>>) -> Option<&'static str> {
-    let Some(version) = version else { return Some("its index is not loaded yet, so it cannot be searched.") };
-    match (&published.index, &published.error) {
-        _ if !Arc::ptr_eq(version, published) => Some("a newer index is loading; this is the one before."),
-        (Some(_), Some(_)) => Some("its last sync failed, so it may be out of date."),
-        (None, Some(_)) => Some("its sync failed, so it cannot be searched."),
-        _ if published.omissions.is_unmounted => Some("its disk is not mounted; this is how it last was."),
-        _ if published.omissions.is_sparse => {
-            Some("it is a sparse checkout; the other files are not searched, and look deleted in its newest commit.")
-        }
-        _ if published.omissions.unreadable > 0 => Some("some of its files cannot be read; list_repos says which."),
-        _ => None,
     }
 }
 

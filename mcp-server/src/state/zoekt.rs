@@ -7,12 +7,14 @@ use std::{
 
 use codeindex_search::Searcher;
 use codeindex_volume::BuildId;
+use foldhash::HashMap;
 use tokio::sync::watch;
-
-use super::snapshot::Loaded;
 
 const FASTEST_POLL: Duration = Duration::from_millis(2);
 const SLOWEST_POLL: Duration = Duration::from_secs(2);
+
+/// How many shards of each build Zoekt has loaded.
+pub type Loaded = HashMap<BuildId, usize>;
 
 /// What Zoekt said last.
 #[derive(Clone, Debug, Default, PartialEq)]

@@ -61,13 +61,13 @@ impl Fleet {
         world.start_server(&name);
         let cell = codeindex_crds::Cell { place, topology: topology.clone(), ..Default::default() };
         let fails = |key: &RepoKey| self.failing.contains(&(&name, *key));
-        let held: BTreeSet<_> = keys().filter(|key| cell.holds(*key) && !fails(key)).collect();
+        let held: BTreeSet<_> = keys().filter(|key| cell.holds(|| *key) && !fails(key)).collect();
         let (fingerprint, finished_at) = (world.index.spec.sync_fingerprint(), world.now);
         let has_synced = has_ended || pending.jobs.len() > 1 || pending.pods.len() > 1;
         world.report(&name, |report| {
             let pass = PassReport { fingerprint, held: topology.held.clone(), finished_at, lag_seconds: None };
             report.pass = has_synced.then_some(pass).or(report.pass.take());
-            let searchable = held.iter().filter(|key| cell.serves(**key)).count() as u32;
+            let searchable = held.iter().filter(|key| cell.serves(|| **key)).count() as u32;
             report.repositories = Counts { searchable, ..Counts::default() };
             report.failures = keys().filter(fails).map(|_| Problem::new("git/flaky", "timed out")).collect();
             report.holdings = (!topology.is_settled()).then_some(RepoKeys(held));

@@ -32,7 +32,7 @@ impl ForeignIndex {
     pub async fn list(address: Address, outliner: Outliner) -> Result<Self, codeindex_zoekt::Error> {
         let (zoekt, listed) = Client::connect(address).adopt().await?;
         let without_symbols = listed.iter().filter(|repo| !repo.has_symbols).map(|repo| repo.name.clone()).collect();
-        let repos: Vec<_> = listed.into_iter().map(served).collect();
+        let repos: Vec<_> = listed.into_iter().map(served).map(Arc::new).collect();
         let all = Arc::new((0..repos.len() as u32).collect());
         let served = Served::new(Volume::at("/nonexistent"), repos, Default::default());
         let scope = Scope::new(Arc::new(served), all, Vec::new());

@@ -74,7 +74,7 @@ impl Fixture {
         let repo = Arc::new(Repo { index: Some(index), ..Repo::default() });
         let hidden =
             HiddenFiles { set: GlobSet::new([Glob::new("secret/**").unwrap()]).unwrap(), ..Default::default() };
-        let repos = vec![ServedRepo { name: "git/a".into(), repo, caveat: None }];
+        let repos = vec![Arc::new(ServedRepo { name: "git/a".into(), repo, caveat: None })];
         Scope::new(Arc::new(Served::new(Volume::at(self.root.path()), repos, hidden)), Arc::new([0].into()), Vec::new())
     }
 }

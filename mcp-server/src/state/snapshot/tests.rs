@@ -1,6 +1,9 @@
 use std::time::{Duration, Instant};
 
-use codeindex_volume::{Build, Hidden, HiddenBecause, IndexStats, SourceState};
+use codeindex_volume::{
+    Build, Hidden, HiddenBecause, Index, IndexStats, IndexedRef, Pass, Repo, ServedRepo, SourceState,
+};
+use rand::{RngExt, SeedableRng, rngs::StdRng};
 use serde_json::{Value, json};
 
 use super::*;
@@ -37,9 +40,14 @@ fn snapshot_at(
     let manifest = manifest(spec);
     let mut gates = Gates::default();
     gates.follow(&manifest);
-    let loaded = loaded.iter().map(|(build, shards)| (BuildId(*build), *shards)).collect();
-    let now = Timestamp::now() + Duration::from_secs(later);
-    Snapshot::new(&Volume::at("unused"), catalog, &Admission::new(&manifest, &gates), &loaded, earlier, now)
+    let loaded = Arc::new(loaded.iter().map(|(build, shards)| (BuildId(*build), *shards)).collect());
+    let basis =
+        Basis { catalog: Arc::new(catalog.clone()), admission: Arc::new(Admission::new(&manifest, &gates)), loaded };
+    let (volume, now) = (Volume::at("unused"), Timestamp::now() + Duration::from_secs(later));
+    match earlier {
+        Some(earlier) => earlier.clone().next(&volume, basis, now),
+        None => Snapshot::new(&volume, basis, now),
+    }
 }
 
 fn names(snapshot: &Snapshot) -> Vec<&str> {
@@ -59,7 +67,7 @@ fn the_old_index_serves_until_the_new_one_is_loaded_whole() {
         snapshot_at(json!({}), &catalog([indexed(1, "git/a", build)]), loaded, earlier, 0)
     };
     let serving = |snapshot: &Snapshot| {
-        let ServedRepo { repo, caveat, .. } = &snapshot.served.repos()[0];
+        let ServedRepo { repo, caveat, .. } = &*snapshot.served.repos()[0];
         let build = repo.index.as_ref().map(|index| index.base.id.0);
         assert_eq!(repo.checked_at.map(|at| at.as_second() as u32), build);
         (build, caveat.is_some(), snapshot.awaited.len(), snapshot.has_gaps)
@@ -159,12 +167,7 @@ fn checks_that_are_rationed_or_suspended_are_said() {
     let now = Timestamp::now();
     let mut catalog =
         catalog([indexed(1, "git/behind", 1), Repo { checked_at: Some(now), ..indexed(2, "git/fresh", 2) }]);
-    let pass = codeindex_volume::Pass {
-        fingerprint: String::new(),
-        held: [1].into(),
-        finished_at: now,
-        lag_seconds: Some(900),
-    };
+    let pass = Pass { fingerprint: String::new(), held: [1].into(), finished_at: now, lag_seconds: Some(900) };
     catalog.pass = Some(pass);
     let snapshot = snapshot_at(json!({"suspend": true}), &catalog, &[(1, 2), (2, 2)], None, 0);
 
@@ -172,4 +175,55 @@ fn checks_that_are_rationed_or_suspended_are_said() {
     assert!(behind.caveat.as_ref().unwrap().contains("request budget"));
     assert_eq!(fresh.caveat, None);
     assert!(snapshot.notices["git"].contains("suspended"));
+}
+
+/// Anything that a sync, Zoekt or a restore may do between two snapshots.
+fn disturb(random: &mut StdRng, basis: &mut Basis, build: u32, now: Timestamp) {
+    let (catalog, loaded) = (Arc::make_mut(&mut basis.catalog), Arc::make_mut(&mut basis.loaded));
+    let number = RepoNumber(random.random_range(1..9));
+    let fresh = indexed(number.0, &format!("git/{}", random.random_range(0..12)), build);
+    let fresh = Repo { confirmed_at: Some(now), checked_at: Some(now), ..fresh };
+    let repo = Arc::make_mut(catalog.repos.entry(number).or_insert_with(|| Arc::new(fresh.clone())));
+    match random.random_range(0..32) {
+        0..6 => (repo.index, repo.checked_at) = (fresh.index, Some(now)),
+        6..9 => *repo = fresh,
+        9..11 => repo.error = random.random_bool(0.5).then(|| "failed".to_owned()),
+        11 => repo.index = None,
+        12 => repo.hidden = Some(Hidden { since: now, because: HiddenBecause::Denied }),
+        13 => drop(catalog.repos.remove(&number)),
+        14 | 15 => loaded.retain(|build, _| repo.index.as_ref().is_none_or(|index| index.base.id != *build)),
+        16 | 17 => catalog.sources.values_mut().for_each(|source| source.listed_at = Some(now)),
+        18 | 19 => {
+            let lag_seconds = random.random_bool(0.5).then_some(900);
+            catalog.pass = Some(Pass { fingerprint: String::new(), held: [1].into(), finished_at: now, lag_seconds });
+        }
+        20 => catalog.passes.complete_at = Some(now),
+        21 => catalog.distrusted_before = Some(now - Duration::from_mins(20)),
+        22 => catalog.owner = random.random_bool(0.1).then(|| "another".to_owned()),
+        _ => loaded.extend(repo.index.iter().map(|index| (index.base.id, 2))),
+    }
+}
+
+#[test]
+fn looking_only_at_what_changed_gives_what_looking_at_everything_gives() {
+    let told = |it: &Snapshot| {
+        let served: Vec<_> = it.served.repos().iter().map(|it| (it.repo.clone(), it.caveat.clone())).collect();
+        let sums = (it.counts, it.has_gaps, it.last_indexed_at, it.expires_at);
+        (served, it.awaited.clone(), it.failures.clone(), sums)
+    };
+    let (volume, mut shortcuts) = (Volume::at("unused"), 0);
+    for seed in 0..30 {
+        let (mut random, mut now) = (StdRng::seed_from_u64(seed), Timestamp::now());
+        let mut snapshot = snapshot_at(json!({"maxStale": "1h"}), &catalog([]), &[], None, 0);
+        for step in 0..200 {
+            now += Duration::from_mins(1);
+            let mut basis = snapshot.basis.clone();
+            disturb(&mut random, &mut basis, step, now);
+            shortcuts += usize::from(snapshot.served.repos().len() > 3 && snapshot.basis.carries_over_to(&basis));
+            let thorough = snapshot.clone().judge_again(&volume, basis.clone(), false, now);
+            snapshot = snapshot.next(&volume, basis, now);
+            assert_eq!(told(&snapshot), told(&thorough), "seed {seed}, step {step}");
+        }
+    }
+    assert!(shortcuts > 500, "{shortcuts}");
 }
