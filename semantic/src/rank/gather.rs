@@ -12,9 +12,11 @@ struct Tally {
     concepts: Concepts,
 }
 
+type Admits<'s> = dyn Fn(usize, FileEntry) -> bool + Sync + 's;
+
 pub(super) struct Gatherer<'s, 'a> {
     scorer: &'s Scorer<'s>,
-    admits: &'s dyn Fn(usize, FileEntry) -> bool,
+    admits: &'s Admits<'s>,
     wanted: usize,
     candidates: Vec<Candidate<'a>>,
     /// What a file must score to be among the candidates.
@@ -25,7 +27,7 @@ pub(super) struct Gatherer<'s, 'a> {
 }
 
 impl<'s, 'a> Gatherer<'s, 'a> {
-    pub fn new(scorer: &'s Scorer, wanted: usize, admits: &'s dyn Fn(usize, FileEntry) -> bool) -> Self {
+    pub fn new(scorer: &'s Scorer, wanted: usize, admits: &'s Admits<'s>) -> Self {
         Self { scorer, admits, wanted, candidates: Vec::new(), threshold: 0.0, chunks: Vec::new(), files: Vec::new() }
     }
 
@@ -53,8 +55,8 @@ impl<'s, 'a> Gatherer<'s, 'a> {
         }
     }
 
-    pub fn finish(mut self) -> Vec<Candidate<'a>> {
-        self.cut();
+    /// Its best files are among these.
+    pub fn finish(self) -> Vec<Candidate<'a>> {
         self.candidates
     }
 
@@ -108,14 +110,14 @@ impl<'s, 'a> Gatherer<'s, 'a> {
             self.candidates.push(Candidate { score: score_with(best), path: entry.path, chunks });
         }
         if self.candidates.len() >= 2 * self.wanted {
-            self.cut();
+            self.threshold = keep_best(&mut self.candidates, self.wanted).unwrap_or(self.threshold);
         }
     }
+}
 
-    fn cut(&mut self) {
-        if self.candidates.len() > self.wanted {
-            self.threshold = self.candidates.select_nth_unstable_by(self.wanted, Candidate::order).1.score;
-            self.candidates.truncate(self.wanted);
-        }
-    }
+/// Gives the best score that it left out.
+pub(super) fn keep_best(candidates: &mut Vec<Candidate>, wanted: usize) -> Option<f32> {
+    let next = (candidates.len() > wanted).then(|| candidates.select_nth_unstable_by(wanted, Candidate::order).1.score);
+    candidates.truncate(wanted);
+    next
 }

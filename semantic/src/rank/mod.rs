@@ -14,16 +14,23 @@ mod weights;
 use std::cmp::Ordering;
 
 use itertools::Itertools;
+use rayon::prelude::*;
 pub use statistics::Statistics;
 pub(crate) use weights::WEIGHTS;
 
-use self::{gather::Gatherer, score::Scorer};
+use self::{
+    gather::{Gatherer, keep_best},
+    score::Scorer,
+};
 use crate::{
     FileEntry, Query, Segment, Vector, Vectors,
     query::Wanted,
     segment::Postings,
     words::{self, Term},
 };
+
+/// A search mostly waits for memory, which several cores do at once. Fewer sources do not repay the hand-over.
+const LEAST_SOURCES_PER_CORE: usize = 64;
 
 /// One repository.
 pub struct Source<'a> {
@@ -138,7 +145,7 @@ impl<'a> Matches<'a> {
             let found = source.parts.iter().map(look_up).collect_vec();
             (source.parts.iter().zip(&found).map(|(part, found)| Statistics::of(part, found)).sum(), found)
         };
-        let found = sources.iter().map(search).collect();
+        let found = sources.par_iter().with_min_len(LEAST_SOURCES_PER_CORE).map(search).collect();
         Self { query, terms, sources, found }
     }
 
@@ -148,7 +155,7 @@ impl<'a> Matches<'a> {
 
     /// The chunks of the `files` best files that the query's own filters and `admits` let pass, best first.
     /// Phrases are only narrowed down to chunks that have their words.
-    pub fn rank(&self, all: &Statistics, files: usize, admits: impl Fn(usize, FileEntry) -> bool) -> Vec<Hit> {
+    pub fn rank(&self, all: &Statistics, files: usize, admits: impl Fn(usize, FileEntry) -> bool + Sync) -> Vec<Hit> {
         self.rerank(all, files, self.candidates(all, files, admits))
     }
 
@@ -157,17 +164,23 @@ impl<'a> Matches<'a> {
         &self,
         all: &Statistics,
         files: usize,
-        admits: impl Fn(usize, FileEntry) -> bool,
+        admits: impl Fn(usize, FileEntry) -> bool + Sync,
     ) -> Vec<Candidate<'a>> {
         let scorer = Scorer::new(self.query, &self.terms, all);
-        let mut gatherer = Gatherer::new(&scorer, files, &admits);
-        for (position, (source, (own, found))) in self.sources.iter().zip(&self.found).enumerate() {
-            let repository = scorer.repository(source.about, own);
-            for (number, (part, found)) in source.parts.iter().zip(found).enumerate() {
-                gatherer.gather(&repository, (position, number), part, found);
-            }
-        }
-        gatherer.finish()
+        let sources = self.sources.par_iter().zip(&self.found).enumerate().with_min_len(LEAST_SOURCES_PER_CORE);
+        let gatherers = sources.fold(
+            || Gatherer::new(&scorer, files, &admits),
+            |mut gatherer, (position, (source, (own, found)))| {
+                let repository = scorer.repository(source.about, own);
+                for (number, (part, found)) in source.parts.iter().zip(found).enumerate() {
+                    gatherer.gather(&repository, (position, number), part, found);
+                }
+                gatherer
+            },
+        );
+        let mut candidates = gatherers.flat_map_iter(Gatherer::finish).collect();
+        keep_best(&mut candidates, files);
+        candidates
     }
 
     /// The second half, which takes the candidates of any number of servers.

@@ -73,6 +73,20 @@ fn rankings_with_summed_statistics_merge_into_the_whole() {
 }
 
 #[test]
+fn sources_that_are_shared_among_cores_rank_as_they_do_one_by_one() {
+    let varied = |number: usize| format!("def retry(payment), do: {}", "charge(payment) ".repeat(number * 7 % 13));
+    let parts = (0..4 * LEAST_SOURCES_PER_CORE).map(|it| part(&[("a.ex", &varied(it))])).collect_vec();
+    let (query, about) = (Query::parse("charge a payment").unwrap(), About::default());
+    let sources = parts.chunks(1).map(|parts| Source { parts, about: &about }).collect_vec();
+    let matches = Matches::new(&query, None, &sources);
+    let all = matches.statistics();
+    let alone = |only| matches.candidates(&all, 30, move |source, _| source == only);
+    let expected = matches.rerank(&all, 30, (0..parts.len()).flat_map(alone).collect());
+    assert_eq!((expected.len(), matches.candidates(&all, 30, |_, _| true).len()), (30, 30));
+    assert_eq!(matches.rank(&all, 30, |_, _| true), expected);
+}
+
+#[test]
 fn copied_files_are_as_if_read_again() {
     let earlier = segment(bytes_of(None, PAYMENTS));
     let afresh = bytes_of(None, &[PAYMENTS[0], PAYMENTS[3], SECRET[0]]);
