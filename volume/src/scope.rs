@@ -1,6 +1,10 @@
 //! What a server may serve, and the part of it that one caller may see.
 
-use std::{collections::BTreeMap, path::PathBuf, sync::Arc};
+use std::{
+    collections::BTreeMap,
+    path::PathBuf,
+    sync::{Arc, OnceLock},
+};
 
 use foldhash::HashMap;
 use globset::GlobSet;
@@ -36,7 +40,8 @@ pub struct Served {
     volume: Volume,
     /// By name.
     repos: Vec<Arc<ServedRepo>>,
-    positions_by_build: HashMap<BuildId, u32>,
+    /// Made by the first search, which most snapshots on the way of a push never meet.
+    positions_by_build: OnceLock<HashMap<BuildId, u32>>,
     hidden_files: HiddenFiles,
     /// For each repository, the other partition that holds it. Empty if all are on this volume.
     partitions: Vec<Option<u32>>,
@@ -46,13 +51,14 @@ impl Served {
     pub fn new(volume: Volume, mut repos: Vec<Arc<ServedRepo>>, hidden_files: HiddenFiles) -> Self {
         mirror::close_aged();
         repos.sort_by(|a, b| a.name.cmp(&b.name));
-        let positions_by_build = (0..)
-            .zip(&repos)
-            .flat_map(|(position, served)| {
-                served.repo.index.iter().flat_map(Index::builds).map(move |build| (build.id, position))
-            })
-            .collect();
-        Self { volume, repos, positions_by_build, hidden_files, partitions: Vec::new() }
+        Self { volume, repos, positions_by_build: OnceLock::new(), hidden_files, partitions: Vec::new() }
+    }
+
+    fn positions_by_build(&self) -> &HashMap<BuildId, u32> {
+        self.positions_by_build.get_or_init(|| {
+            let indexes = (0..).zip(&self.repos).filter_map(|(position, it)| Some((position, it.repo.index.as_ref()?)));
+            indexes.flat_map(|(position, index)| index.builds().map(move |build| (build.id, position))).collect()
+        })
     }
 
     /// Sorted by name. A [`Scope`] is a set of positions in this list.
@@ -130,7 +136,7 @@ impl Scope {
 
     /// The check that every result from Zoekt passes before it is used.
     pub fn repo_of_build(&self, build: BuildId) -> Option<RepoHandle<'_>> {
-        self.repo_at(*self.served.positions_by_build.get(&build)?)
+        self.repo_at(*self.served.positions_by_build().get(&build)?)
     }
 
     pub fn repo_at(&self, position: u32) -> Option<RepoHandle<'_>> {

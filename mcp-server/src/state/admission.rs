@@ -50,6 +50,8 @@ pub struct Admission {
     pub interval: std::time::Duration,
     pub suspended: bool,
     pub hidden_files: HiddenFiles,
+    /// The fingerprint of the embedding model.
+    pub model: Option<String>,
 }
 
 impl Admission {
@@ -74,6 +76,7 @@ impl Admission {
             max_stale: spec.max_stale,
             interval: spec.interval.duration(),
             suspended: spec.suspend,
+            model: spec.semantic.model().map(|model| model.fingerprint()),
             sources: sources.collect(),
             hidden_files: HiddenFiles {
                 globs: spec.files.hidden_globs(),

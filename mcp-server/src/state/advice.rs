@@ -3,12 +3,12 @@
 use std::collections::BTreeSet;
 
 use codeindex_crds::{CodeIndexSpec, Problem, Report, Source, Span};
-use codeindex_volume::{Catalog, Index};
+use codeindex_volume::{Catalog, Index, Repo};
 
 use crate::access::reaches;
 
 /// Nothing until a pass has run for this spec, since what an earlier one found may no longer hold.
-pub fn advice(spec: &CodeIndexSpec, catalog: &Catalog) -> Vec<Problem> {
+pub fn advice<'a>(spec: &CodeIndexSpec, catalog: &Catalog, crowded: impl Iterator<Item = &'a Repo>) -> Vec<Problem> {
     let Some(pass) = catalog.pass.as_ref().filter(|pass| pass.fingerprint == spec.sync_fingerprint()) else {
         return Vec::new();
     };
@@ -22,7 +22,7 @@ pub fn advice(spec: &CodeIndexSpec, catalog: &Catalog) -> Vec<Problem> {
             .map(Span::from_secs)
             .map(|wait| Problem::new(&source.name, format!("the host's rate limit made the last sync wait {wait}")))
     });
-    let crowded = catalog.repos.values().filter(|repo| repo.hidden.is_none() && repo.refs_left_out > 0).map(|repo| {
+    let crowded = crowded.map(|repo| {
         let (limit, rest) = (Index::MAX_REFS, repo.refs_left_out);
         Problem::new(repo.name(), format!("only {limit} refs can be indexed, which leaves out the {rest} oldest"))
     });
@@ -84,7 +84,7 @@ fn idle_owners(source: &Source, catalog: &Catalog) -> Vec<usize> {
 mod tests {
     use std::sync::Arc;
 
-    use codeindex_volume::{Pass, Repo, SourceState};
+    use codeindex_volume::{Pass, SourceState};
     use jiff::Timestamp;
     use serde_json::json;
 
@@ -111,13 +111,13 @@ mod tests {
         let spec = manifest(json!({"sources": [source]})).index.spec;
         let mut catalog = Catalog::default();
         let crowded = Repo { refs_left_out: 2, ..repo(1, "git/pay/api") };
-        catalog.repos.insert(crowded.number, Arc::new(crowded));
+        catalog.repos.insert(crowded.number, Arc::new(crowded.clone()));
         catalog.sources.insert("git".into(), SourceState { throttled_seconds: 90, ..SourceState::default() });
-        assert_eq!(advice(&spec, &catalog), []);
+        assert_eq!(advice(&spec, &catalog, [&crowded].into_iter()), []);
 
         let (fingerprint, finished_at) = (spec.sync_fingerprint(), Timestamp::now());
         catalog.pass = Some(Pass { fingerprint, held: [1].into(), finished_at, lag_seconds: Some(600) });
-        let fields: Vec<_> = [advice(&spec, &catalog), unmatched_owners(&spec, &catalog)]
+        let fields: Vec<_> = [advice(&spec, &catalog, [&crowded].into_iter()), unmatched_owners(&spec, &catalog)]
             .concat()
             .into_iter()
             .map(|problem| problem.field)

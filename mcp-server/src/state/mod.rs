@@ -138,9 +138,9 @@ impl Follower {
             hook_problems: hook_problems(&manifest),
             gates,
             admission,
-            semantic: semantic::state(&spec.semantic, &snapshot.served),
+            semantic: semantic::state(&spec.semantic, snapshot.layers()),
+            advice: advice::advice(spec, &catalog.catalog, snapshot.crowded()),
             snapshot,
-            advice: advice::advice(spec, &catalog.catalog),
             unmatched_owners: advice::unmatched_owners(spec, &catalog.catalog),
             catalog,
             memory,
@@ -229,8 +229,8 @@ impl Follower {
                 let notice = format!("Source {source} has no room to be indexed in, so it may be out of date.");
                 self.snapshot.notices.entry(source.clone()).or_insert(notice);
             }
-            self.semantic = semantic::state(&manifest.index.spec.semantic, &self.snapshot.served);
-            self.advice = advice::advice(&manifest.index.spec, catalog);
+            self.semantic = semantic::state(&manifest.index.spec.semantic, self.snapshot.layers());
+            self.advice = advice::advice(&manifest.index.spec, catalog, self.snapshot.crowded());
             if rules_changed || counts != self.snapshot.counts || !catalog.is_of_same_pass(&self.state.catalog) {
                 self.unmatched_owners = advice::unmatched_owners(&manifest.index.spec, catalog);
             }

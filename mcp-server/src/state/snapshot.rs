@@ -3,14 +3,15 @@
 use std::{collections::BTreeMap, sync::Arc};
 
 use codeindex_crds::{Counts, Problem, RepoKeys};
-use codeindex_volume::{BuildId, Catalog, RepoNumber, Served, Volume};
+use codeindex_volume::{BuildId, Catalog, Repo, RepoNumber, Served, ServedRepo, Volume};
 use foldhash::{HashMap, HashSet};
 use itertools::Itertools;
 use jiff::Timestamp;
 
 use super::{
     admission::{Admission, key_of},
-    standing::{Circumstances, Standing},
+    semantic::Stage,
+    standing::{Circumstances, Serving, Standing},
     zoekt::Loaded,
 };
 
@@ -78,6 +79,16 @@ impl Snapshot {
         RepoKeys(repos.filter(|repo| repo.index.is_some() || repo.is_empty()).map(|repo| key_of(repo)).collect())
     }
 
+    /// Each repository that is served with an index, and how far its semantic layer is.
+    pub fn layers(&self) -> impl Iterator<Item = (&ServedRepo, Stage)> {
+        served(&self.standings).filter_map(|(_, serving)| Some((&*serving.entry, serving.layer?)))
+    }
+
+    /// The repositories that have more refs than can be indexed.
+    pub fn crowded(&self) -> impl Iterator<Item = &Repo> {
+        self.standings.iter().filter(|it| it.is_crowded).map(|it| &*self.basis.catalog.repos[&it.number])
+    }
+
     fn judge_again(self, volume: &Volume, basis: Basis, only_changes: bool, now: Timestamp) -> Self {
         let (mut standings, repos) = (self.standings, &basis.catalog.repos);
         let mut due: HashSet<RepoNumber> = match only_changes {
@@ -97,8 +108,7 @@ impl Snapshot {
         standings.sort_by(|a, b| a.order().cmp(&b.order()));
         let Basis { catalog, admission, .. } = &basis;
         let counted = || standings.iter().filter(|standing| standing.is_counted);
-        let admitted = || standings.iter().filter_map(|standing| Some((standing, standing.serving.as_ref()?)));
-        let served: Vec<_> = admitted().dedup_by(|(_, a), (_, b)| a.entry.name == b.entry.name).collect();
+        let served = served(&standings).collect_vec();
         let servings = || served.iter().map(|(_, serving)| *serving);
 
         let failing = counted().filter(|standing| standing.failure.is_some()).count() as u32;
@@ -113,7 +123,8 @@ impl Snapshot {
         counts.hidden = counted().count() as u32 - counts.searchable - counts.empty - counts.pending;
 
         let listings = catalog.sources.values().filter_map(|source| source.listed_at);
-        let first_confirmed_at = admitted().filter_map(|(standing, _)| standing.confirmed_at).min();
+        let first_confirmed_at =
+            standings.iter().filter(|it| it.serving.is_some()).filter_map(|it| it.confirmed_at).min();
         let expiries = listings.clone().chain(first_confirmed_at).filter_map(|at| admission.expiry(at));
         let awaited = servings().flat_map(|it| it.awaited.iter().map(|build| (*build, it.entry.name.clone())));
         let entries = servings().map(|serving| serving.entry.clone()).collect();
@@ -130,6 +141,12 @@ impl Snapshot {
             standings,
         }
     }
+}
+
+/// Of two with one name, only the first.
+fn served(standings: &[Standing]) -> impl Iterator<Item = (&Standing, &Serving)> {
+    let admitted = standings.iter().filter_map(|standing| Some((standing, standing.serving.as_ref()?)));
+    admitted.dedup_by(|(_, a), (_, b)| a.entry.name == b.entry.name)
 }
 
 /// These follow from the listing alone, since a notice must not depend on a repository that the caller cannot see.

@@ -8,6 +8,7 @@ use jiff::Timestamp;
 
 use super::{
     admission::{Admission, Withheld},
+    semantic::Stage,
     zoekt::Loaded,
 };
 
@@ -18,6 +19,8 @@ pub struct Standing {
     pub confirmed_at: Option<Timestamp>,
     /// By this cell's partition, served or not.
     pub is_counted: bool,
+    /// It has more refs than can be indexed.
+    pub is_crowded: bool,
     pub failure: Option<Box<Problem>>,
     /// `None` if it is withheld.
     pub serving: Option<Serving>,
@@ -33,6 +36,7 @@ pub struct Serving {
     /// `None` if it cannot be searched.
     pub indexed_at: Option<Timestamp>,
     pub is_empty: bool,
+    pub layer: Option<Stage>,
 }
 
 /// All that a standing follows from, but for the entry itself.
@@ -72,6 +76,7 @@ impl Circumstances<'_> {
             number: published.number,
             confirmed_at: published.confirmed_at,
             is_counted: self.admission.counts(published),
+            is_crowded: published.hidden.is_none() && published.refs_left_out > 0,
             failure: error.map(|error| Box::new(Problem::new(published.name(), error))),
             serving: verdict.ok().map(|selection| self.serving(published, before, selection)),
         }
@@ -95,6 +100,7 @@ impl Circumstances<'_> {
             awaited,
             indexed_at: repo.index.as_ref().map(|index| index.indexed_at),
             is_empty: repo.is_empty(),
+            layer: Stage::of(&repo, self.admission.model.as_deref()),
             entry: Arc::new(ServedRepo { name: published.name(), repo, caveat }),
         }
     }

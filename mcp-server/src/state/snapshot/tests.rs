@@ -1,8 +1,6 @@
 use std::time::{Duration, Instant};
 
-use codeindex_volume::{
-    Build, Hidden, HiddenBecause, Index, IndexStats, IndexedRef, Pass, Repo, ServedRepo, SourceState,
-};
+use codeindex_volume::{Build, Hidden, HiddenBecause, Index, IndexStats, IndexedRef, Pass, SourceState};
 use rand::{RngExt, SeedableRng, rngs::StdRng};
 use serde_json::{Value, json};
 
@@ -132,6 +130,14 @@ fn only_selected_refs_are_served() {
         snapshot.served.repos()[0].repo.index.as_ref().unwrap().refs.len()
     };
     assert_eq!([refs(json!({"branches": ["rel*"]})), refs(json!({}))], [2, 1]);
+}
+
+#[test]
+fn a_repository_with_too_many_refs_is_named_unless_it_is_hidden() {
+    let hidden = Some(Hidden { since: Timestamp::now(), because: HiddenBecause::Unlisted });
+    let crowded = |number, name| Repo { refs_left_out: 2, ..repo(number, name) };
+    let catalog = catalog([repo(1, "git/a"), crowded(2, "git/b"), Repo { hidden, ..crowded(3, "git/c") }]);
+    assert_eq!(snapshot_at(json!({}), &catalog, &[], None, 0).crowded().map(Repo::name).collect_vec(), ["git/b"]);
 }
 
 #[test]
