@@ -52,6 +52,9 @@ pub struct ServeFlags {
     /// Where zoekt-webserver listens.
     #[arg(long, env = "CODEINDEX_ZOEKT", value_name = "ADDR")]
     zoekt: SocketAddr,
+    /// Exists while Zoekt is stuck, for its liveness probe to find.
+    #[arg(long, env = "CODEINDEX_STUCK_MARK", value_name = "FILE")]
+    stuck_mark: Option<PathBuf>,
     /// The service-account token to show the index's other cells.
     #[arg(long, env = "CODEINDEX_PEER_TOKEN", value_name = "FILE")]
     peer_token: Option<PathBuf>,
@@ -84,10 +87,15 @@ pub async fn serve(flags: ServeFlags) -> Result<()> {
     tokio::spawn(cluster.clone().publish(config_map, flags.pod, reports));
     let (volume, cluster_keys) = (Volume::at(flags.data), Some(token_keys(cluster.clone())));
     let (first, inbox) = (manifest.borrow().clone(), volume.inbox_dir());
+    let (zoekt_is_stuck, stuck) = watch::channel(false);
+    if let Some(mark) = flags.stuck_mark {
+        tokio::spawn(mark_while(stuck, mark));
+    }
     let wiring = Wiring {
         manifest,
         volume,
         zoekt: flags.zoekt.into(),
+        zoekt_is_stuck,
         outliner: programs::outliner()?,
         listener: Some(listener),
         owner: None,
@@ -104,6 +112,19 @@ pub async fn serve(flags: ServeFlags) -> Result<()> {
         () = codeindex_mcp_server::replacement(&inbox) => bail!("the volume was emptied; starting again"),
         () = cluster.cut_off(&flags.index) => {
             bail!("the API server has been out of reach for an hour, so access may have been revoked; starting again")
+        }
+    }
+}
+
+async fn mark_while(mut stuck: watch::Receiver<bool>, mark: PathBuf) {
+    // An earlier server may have left the mark.
+    stuck.mark_changed();
+    while stuck.changed().await.is_ok() {
+        if *stuck.borrow_and_update() {
+            let marked = std::fs::write(&mark, "").map_err(|error| error.to_string());
+            tracing::error!(error = marked.err(), "Zoekt has stopped loading shards; failing its liveness probe");
+        } else {
+            let _ = std::fs::remove_file(&mark);
         }
     }
 }

@@ -61,6 +61,8 @@ pub struct Wiring {
     pub volume: Volume,
     /// Where `zoekt-webserver` listens. It need not be up yet.
     pub zoekt: ZoektAddress,
+    /// True while only a restart of Zoekt can help.
+    pub zoekt_is_stuck: watch::Sender<bool>,
     pub outliner: Outliner,
     /// `None` serves no HTTP.
     pub listener: Option<TcpListener>,
@@ -124,6 +126,7 @@ impl Server {
 /// Serves until `shutdown`, then lets calls in flight finish.
 pub async fn serve(wiring: Wiring) -> Result<(), ServeError> {
     let Wiring {
+        zoekt_is_stuck,
         manifest,
         volume,
         zoekt,
@@ -179,7 +182,7 @@ pub async fn serve(wiring: Wiring) -> Result<(), ServeError> {
     tokio::select! {
         served = serving => Ok(served?),
         Some(served) = status_page => Ok(served?),
-        panic = follower.run(manifest, searcher, publisher, report) => Err(panic.into()),
+        panic = follower.run(manifest, searcher, publisher, report, zoekt_is_stuck) => Err(panic.into()),
         () = drained => Ok(()),
     }
 }

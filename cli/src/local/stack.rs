@@ -85,10 +85,12 @@ impl Stack {
         let Self { manifest, volume, zoekt, programs, listener, observer, owner, peering, metrics, status_page } = self;
         let _stop_the_rest = shutdown.clone().drop_guard();
         let (report, reports) = watch::channel(Report::default());
+        let (zoekt_is_stuck, stuck) = watch::channel(false);
         let wiring = Wiring {
             manifest: manifest.clone(),
             volume: volume.clone(),
             zoekt: zoekt.address(),
+            zoekt_is_stuck,
             outliner: programs::outliner()?,
             listener,
             report,
@@ -107,7 +109,7 @@ impl Stack {
         };
         let zoekt = async {
             let _stop_the_rest = shutdown.clone().drop_guard();
-            zoekt.keep_running(&drained).await
+            zoekt.keep_running(stuck, &drained).await
         };
         let (supervised, served, ..) = tokio::join!(
             zoekt,

@@ -15,6 +15,7 @@ use tempfile::TempDir;
 use tokio::{
     io::{AsyncBufReadExt, BufReader},
     process::Command,
+    sync::watch,
 };
 use tokio_util::sync::CancellationToken;
 
@@ -48,10 +49,17 @@ impl Zoekt {
         self.folder.path().join("zoekt")
     }
 
-    /// Starts it again whenever it ends, or its folder is replaced: it would go on watching the old one.
-    pub async fn keep_running(&self, stop: &CancellationToken) -> Result<()> {
+    /// Starts it again whenever it ends or is stuck, or its folder is replaced: it would go on watching the old one.
+    pub async fn keep_running(&self, stuck: watch::Receiver<bool>, stop: &CancellationToken) -> Result<()> {
+        let gets_stuck = async || {
+            let mut stuck = stuck.clone();
+            // What is said at first is about the last process.
+            stuck.wait_for(|is_stuck| !is_stuck).await?;
+            stuck.wait_for(|is_stuck| *is_stuck).await.map(drop)
+        };
         let run = async || {
             tokio::select! {
+                Ok(()) = gets_stuck() => Ok("it has stopped loading shards".to_owned()),
                 ended = self.run_once() => ended,
                 () = codeindex_mcp_server::replacement(&self.shards) => Ok("its folder was replaced".to_owned()),
             }

@@ -43,7 +43,8 @@ fn main() -> Result<()> {
     };
     cluster.install(&[])?;
     // The kubelet waits ever longer to restart a container, so each fault that costs a restart gets an index of its own.
-    let alone = [Fault::KillServer, Fault::KillZoekt, Fault::RestoreVolume, Fault::LoseVolume].map(|it| (1, vec![it]));
+    let alone = [Fault::KillServer, Fault::KillZoekt, Fault::WedgeZoekt, Fault::RestoreVolume, Fault::LoseVolume]
+        .map(|it| (1, vec![it]));
     for (replicas, faults) in [(2, Fault::OF_CLUSTER.repeat(each))].into_iter().chain(alone) {
         let faults = chosen(faults);
         if !faults.is_empty() {

@@ -14,7 +14,7 @@ use rand::{RngExt, seq::IndexedRandom};
 
 use super::{Drill, origin::STEADY, strays::entries};
 use crate::{
-    programs::eventually,
+    programs::{eventually, output},
     standin::{Faults, Throttle},
 };
 
@@ -23,6 +23,7 @@ pub enum Fault {
     KillJob,
     KillServer,
     KillZoekt,
+    WedgeZoekt,
     KillOperator,
     KillReplica,
     StopApiServer,
@@ -43,7 +44,8 @@ impl Fault {
     /// Kills that need no cluster.
     pub const KILLS: [Self; 3] = [Self::KillJob, Self::KillServer, Self::KillZoekt];
     pub const OF_HOST: [Self; 4] = [Self::HostFails, Self::HostHangs, Self::HostThrottles, Self::FetchCutShort];
-    pub const OF_VOLUME: [Self; 6] = [
+    pub const OF_VOLUME: [Self; 7] = [
+        Self::WedgeZoekt,
         Self::TruncateShard,
         Self::CorruptShard,
         Self::CorruptMirror,
@@ -84,6 +86,7 @@ impl Drill<'_> {
             Fault::FetchCutShort => self.upset_host(Faults { cuts_packs: true, ..Faults::default() }),
             Fault::FillDisk => self.fill_disk(&volume),
             Fault::TruncateShard | Fault::CorruptShard => self.damage_shard(&volume, fault == Fault::TruncateShard),
+            Fault::WedgeZoekt => self.wedge_zoekt(&volume),
             Fault::CorruptMirror => self.damage_mirror(&volume),
             Fault::CorruptCatalog => self.damage_catalog(&volume),
             Fault::RestoreVolume => self.restore(&volume),
@@ -130,6 +133,18 @@ impl Drill<'_> {
                 let index = published(volume, path)?.index.context("it has no index")?;
                 self.damage(&volume.shard(index.base.id, 0), truncate)
             })
+        })
+    }
+
+    /// Some damage makes Zoekt read a shard for ever, and take ever more memory. A pipe holds it up at no cost.
+    fn wedge_zoekt(&mut self, volume: &Volume) -> Result<()> {
+        let pipe = volume.shards().join("pipe_v16.00000.zoekt");
+        eventually(|| {
+            output(Command::new("mkfifo").arg(&pipe))?;
+            self.pause(2000..3000);
+            // A pass may have taken it for a stray.
+            let _ = fs::remove_file(&pipe);
+            self.load.expect_notice("a newer index is loading")
         })
     }
 

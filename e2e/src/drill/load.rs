@@ -25,7 +25,7 @@ use crate::{
 
 const BETWEEN_CALLS: Duration = Duration::from_millis(40);
 /// The server learns by an event that a shard was written to or deleted. Until then Zoekt answers from what is left.
-const TIME_TO_NOTICE_DAMAGE: Duration = Duration::from_secs(3);
+const TIME_TO_NOTICE_DAMAGE: Duration = Duration::from_millis(500);
 /// A Service sends connections to a dead pod for a moment. Nothing was sent, so any client may try again.
 const CONNECTION_ATTEMPTS: usize = 20;
 
@@ -124,6 +124,12 @@ impl<'a> Load<'a> {
         };
         expect_latest(self.search()?, &STEADY, FILES.len())?;
         STEADY.iter().try_for_each(|path| expect_latest(self.read(path)?, &[path], 1))
+    }
+
+    pub fn expect_notice(&self, words: &str) -> Result<()> {
+        let answer = self.search()?.text;
+        ensure!(answer.contains(words), "{answer}");
+        Ok(())
     }
 
     pub fn await_answer(&self) -> Result<()> {

@@ -47,6 +47,10 @@ impl Damage {
         std::mem::replace(&mut self.builds, damaged) != self.builds
     }
 
+    pub fn is_none(&self) -> bool {
+        self.builds.is_empty()
+    }
+
     /// Zoekt goes on answering from a shard that was damaged after it was loaded.
     pub fn sound(&self, loaded: &Arc<Loaded>) -> Arc<Loaded> {
         let mut sound = loaded.clone();

@@ -6,9 +6,10 @@ use std::{
     os::unix::fs::MetadataExt,
     path::{Path, PathBuf},
     sync::Arc,
-    time::Duration,
+    time::{Duration, Instant},
 };
 
+use codeindex_search::index::Doubts;
 use codeindex_volume::{BuildId, Catalog, Identity, Volume, VolumeError};
 use jiff::Timestamp;
 use notify::{EventKind, RecommendedWatcher, RecursiveMode, Watcher, event::ModifyKind};
@@ -74,6 +75,7 @@ pub struct VolumeWatch {
 struct Signals {
     changed: Notify,
     disturbed: Mutex<Disturbed>,
+    doubts: Doubts,
 }
 
 /// The builds whose shards may have been written to or deleted.
@@ -85,7 +87,17 @@ pub struct Disturbed {
 
 impl VolumeWatch {
     pub fn new(volume: Volume) -> Self {
-        let mut watch = Self { volume, signals: Arc::default(), watcher: None, watched: [None; 3] };
+        Self::raising(volume, Doubts::default())
+    }
+
+    /// Tells searches of a disturbed build at once, ahead of the next state.
+    pub(super) fn raising(volume: Volume, doubts: Doubts) -> Self {
+        let mut watch = Self {
+            volume,
+            signals: Arc::new(Signals { doubts, ..Signals::default() }),
+            watcher: None,
+            watched: [None; 3],
+        };
         watch.renew();
         watch
     }
@@ -126,11 +138,10 @@ impl VolumeWatch {
                 // A sync moves shards in whole.
                 Ok(event) if is_in_shards(&event) => match event.kind {
                     EventKind::Modify(ModifyKind::Data(_)) | EventKind::Remove(_) => {
-                        signals
-                            .disturbed
-                            .lock()
-                            .builds
-                            .extend(event.paths.iter().filter_map(|path| BuildId::of_file(path)));
+                        for build in event.paths.iter().filter_map(|path| BuildId::of_file(path)) {
+                            signals.doubts.add(build, Instant::now());
+                            signals.disturbed.lock().builds.insert(build);
+                        }
                     }
                     _ => return,
                 },

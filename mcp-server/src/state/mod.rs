@@ -13,6 +13,7 @@ mod rollback;
 mod semantic;
 mod snapshot;
 mod standing;
+mod watchdog;
 mod zoekt;
 
 use std::{
@@ -36,6 +37,7 @@ use tokio::{
     sync::watch,
     task::{JoinError, spawn_blocking},
 };
+use watchdog::Watchdog;
 pub use zoekt::Loaded;
 use zoekt::ZoektView;
 
@@ -101,6 +103,7 @@ pub struct Follower {
     semantic: SemanticState,
     unmatched_owners: Vec<Problem>,
     readiness: Readiness,
+    watchdog: Watchdog,
     state: State,
 }
 
@@ -147,6 +150,7 @@ impl Follower {
             damage: Damage::default(),
             is_full: false,
             readiness: Readiness::default(),
+            watchdog: Watchdog::default(),
             state,
         }
     }
@@ -174,8 +178,9 @@ impl Follower {
         searcher: Searcher,
         states: watch::Sender<Arc<State>>,
         reports: watch::Sender<Report>,
+        zoekt_is_stuck: watch::Sender<bool>,
     ) -> JoinError {
-        let mut volume = VolumeWatch::new(self.volume.clone());
+        let mut volume = VolumeWatch::raising(self.volume.clone(), searcher.doubts.clone());
         let (zoekt_sender, mut zoekt) = watch::channel(ZoektView::default());
         let (awaited, awaited_builds) = watch::channel(None);
         // In a task of its own, since a Zoekt that hangs must not hold back a revocation.
@@ -197,6 +202,7 @@ impl Follower {
             states.send_replace(self.state());
             publish(&awaited, self.readiness.awaited());
             publish(&reports, Report::clone(&self.state.report));
+            publish(&zoekt_is_stuck, self.watchdog.is_stuck);
             tokio::select! {
                 Ok(()) = manifests.changed() => {}
                 Ok(()) = zoekt.changed() => {}
@@ -241,6 +247,7 @@ impl Follower {
         }
         self.zoekt = zoekt;
         self.readiness.observe(&self.snapshot, &self.zoekt, Instant::now());
+        self.watchdog.observe(&self.zoekt, self.readiness.awaits_any() && self.damage.is_none(), Instant::now());
 
         let report = self.make_report(&waiting);
         self.state.caught_up_at = (matches!(waiting, Ok(0)) && self.readiness.settled).then_some(began);

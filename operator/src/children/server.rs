@@ -15,6 +15,8 @@ pub const SERVER_CONTAINER: &str = "server";
 pub const PORT: u16 = codeindex_crds::Cell::PORT;
 pub const METRICS_PORT: u16 = 9090;
 const ZOEKT_ADDRESS: &str = "127.0.0.1:6070";
+/// How the server has Zoekt restarted. The containers of a pod share this folder.
+const STUCK_MARK: &str = "/dev/shm/zoekt-is-stuck";
 const PEER_FOLDER: &str = "/peer";
 
 impl Cell<'_> {
@@ -78,8 +80,9 @@ impl Cell<'_> {
         container["restartPolicy"] = "Always".into();
         // It would go on watching a folder that was deleted, and find each new shard up to a minute late.
         container["workingDir"] = shards.as_str().into();
-        let same_folder = json!({"command": ["sh", "-c", format!("test /proc/1/cwd -ef {shards}")]});
-        container["livenessProbe"] = json!({"exec": same_folder, "timeoutSeconds": 10, "failureThreshold": 3});
+        let is_well =
+            json!({"command": ["sh", "-c", format!("test /proc/1/cwd -ef {shards} && test ! -e {STUCK_MARK}")]});
+        container["livenessProbe"] = json!({"exec": is_well, "timeoutSeconds": 10, "failureThreshold": 3});
         // Go does not see the limit by itself, and would let garbage grow past it.
         let heap = resources.limits.and_then(|limits| limits.memory).map(|limit| limit.bytes() / 5 * 4);
         // Zoekt runs one search at a time for each core that it may use. With one, a slow search would stop all others.
@@ -105,6 +108,7 @@ impl Cell<'_> {
             {"name": "CODEINDEX_DATA", "value": DATA},
             {"name": "CODEINDEX_SECRETS", "value": SECRETS},
             {"name": "CODEINDEX_ZOEKT", "value": ZOEKT_ADDRESS},
+            {"name": "CODEINDEX_STUCK_MARK", "value": STUCK_MARK},
             {"name": "CODEINDEX_POD", "valueFrom": {"fieldRef": {"fieldPath": "metadata.name"}}},
         ]);
         container["ports"] =

@@ -80,13 +80,16 @@ impl Searcher {
         query: &Query,
         options: Options,
     ) -> Result<Hits<'a>, Error> {
-        if !self.zoekt.is_foreign()
+        let mut found = if !self.zoekt.is_foreign()
             && let Some(scan) = Scan::of(query)
             && let Some(found) = self.scan(selection, &scan, options).await?
         {
-            return Ok(found);
-        }
-        self.ask(selection, query, options).await
+            found
+        } else {
+            self.ask(selection, query, options).await?
+        };
+        found.gaps.unreadable |= self.doubts.any(Instant::now(), |build| selection.target_of(build).is_some());
+        Ok(found)
     }
 
     /// Has Zoekt run all of the query.

@@ -8,6 +8,7 @@ mod candidates;
 mod code;
 mod confirm;
 mod documents;
+mod doubts;
 pub(crate) mod elsewhere;
 mod enclosing;
 mod foreign;
@@ -26,6 +27,7 @@ mod symbols;
 
 pub use code::{CodeSearch, FileLines};
 pub use codeindex_syntax::outline::Role;
+pub use doubts::Doubts;
 pub use foreign::ForeignIndex;
 pub use found::{Coverage, File, Found, Line, RepoCount, Totals, Window};
 pub(crate) use narrow::listing;

@@ -6,7 +6,7 @@ use codeindex_volume::BuildId;
 use codeindex_zoekt::{Address, Client, Turns, query::Query};
 use foldhash::HashMap;
 
-use super::{outlines::Shortcuts, selection::id_set, sketches::Sketches};
+use super::{Doubts, outlines::Shortcuts, selection::id_set, sketches::Sketches};
 use crate::{
     files::Outliner,
     partitions::Elsewhere,
@@ -22,6 +22,7 @@ pub struct Searcher {
     pub(super) zoekt: Client,
     pub(super) outlines: Shortcuts,
     pub(super) sketches: Sketches,
+    pub doubts: Doubts,
     pub outliner: Outliner,
     pub(crate) layers: Layers,
     pub(crate) models: Models,
@@ -39,6 +40,7 @@ impl Searcher {
             zoekt,
             outlines: Shortcuts::new(SHORTCUTS),
             sketches: Sketches::default(),
+            doubts: Doubts::default(),
             outliner,
             layers: Layers::default(),
             models: Models::default(),

@@ -85,9 +85,8 @@ impl<'a> Selection<'a> {
     /// Checks a file from Zoekt against the scope and the selection, as if the query had not said so already.
     pub(super) fn admit(&self, matched: FileMatch) -> Option<Hit<'a>> {
         let build = BuildId(matched.repo_id);
-        let repo = self.scope.repo_of_build(build)?;
-        let target =
-            &self.targets[self.targets.binary_search_by_key(&repo.name(), |target| target.repo.name()).ok()?];
+        let target = self.target_of(build)?;
+        let repo = target.repo;
         let path = String::from_utf8_lossy(&matched.path).into_owned();
         let part = target.parts().find(|part| part.build == build)?;
         if repo.hides(&path) || part.masked.binary_search(&path).is_ok() {
@@ -96,6 +95,11 @@ impl<'a> Selection<'a> {
         let refs = target.refs.iter().filter(|at| matched.branches.iter().any(|branch| branch == at.zoekt_branch()));
         let at = refs.min_by_key(|at| !self.preferred_refs.iter().any(|part| is_named_by(at, part)))?;
         Some(Hit { file: File { repo, at, path }, matched })
+    }
+
+    pub(super) fn target_of(&self, build: BuildId) -> Option<&Target<'a>> {
+        let name = self.scope.repo_of_build(build)?.name();
+        Some(&self.targets[self.targets.binary_search_by_key(&name, |target| target.repo.name()).ok()?])
     }
 
     /// The same selection, cut down to these files.
