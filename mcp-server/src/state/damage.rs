@@ -47,8 +47,8 @@ impl Damage {
         std::mem::replace(&mut self.builds, damaged) != self.builds
     }
 
-    pub fn is_none(&self) -> bool {
-        self.builds.is_empty()
+    pub fn spares(&self, build: BuildId) -> bool {
+        !self.builds.contains(&build)
     }
 
     /// Zoekt goes on answering from a shard that was damaged after it was loaded.

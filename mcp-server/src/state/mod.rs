@@ -247,7 +247,8 @@ impl Follower {
         }
         self.zoekt = zoekt;
         self.readiness.observe(&self.snapshot, &self.zoekt, Instant::now());
-        self.watchdog.observe(&self.zoekt, self.readiness.awaits_any() && self.damage.is_none(), Instant::now());
+        let newest = self.readiness.newest_awaited(|build| self.damage.spares(build));
+        self.watchdog.observe(&self.zoekt, newest, Instant::now());
 
         let report = self.make_report(&waiting);
         self.state.caught_up_at = (matches!(waiting, Ok(0)) && self.readiness.settled).then_some(began);

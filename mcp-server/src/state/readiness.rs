@@ -20,7 +20,7 @@ const OVERDUE: Duration = Duration::from_secs(15);
 #[derive(Default)]
 pub struct Readiness {
     awaited: HashMap<BuildId, Instant>,
-    /// How many builds Zoekt has loaded, and since when.
+    /// How many shards Zoekt has loaded, and since when.
     loaded: Option<(usize, Instant)>,
     /// Zoekt has loaded what it is going to of what was published at the start. Never goes back.
     pub started: bool,
@@ -40,7 +40,7 @@ impl Readiness {
         self.overdue.sort();
         self.overdue.dedup();
 
-        let count = zoekt.loaded.len();
+        let count = zoekt.shards();
         self.loaded = zoekt.answers.then(|| self.loaded.filter(|(known, _)| *known == count).unwrap_or((count, now)));
         self.started |= self.loaded.is_some_and(|(_, since)| self.awaited.is_empty() || now - since >= OVERDUE);
         self.searchable = zoekt.answers && (!snapshot.has_gaps || (self.searchable && self.overdue.is_empty()));
@@ -54,11 +54,16 @@ impl Readiness {
         self.awaited.iter().filter(move |(_, since)| now - **since >= OVERDUE).map(|(build, _)| *build)
     }
 
+    /// When the latest of the awaited builds that pass `counts` was published.
+    pub fn newest_awaited(&self, counts: impl Fn(BuildId) -> bool) -> Option<Instant> {
+        self.awaited.iter().filter(|(build, _)| counts(**build)).map(|(_, since)| *since).max()
+    }
+
     pub fn awaits_any(&self) -> bool {
         !self.awaited.is_empty()
     }
 
     pub fn awaited(&self) -> Option<Awaited> {
-        Some(Awaited { since: *self.awaited.values().max()?, builds: self.awaited.keys().copied().sorted().collect() })
+        Some(Awaited { since: self.newest_awaited(|_| true)?, builds: self.awaited.keys().copied().sorted().collect() })
     }
 }

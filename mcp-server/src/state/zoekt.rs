@@ -26,6 +26,12 @@ pub struct ZoektView {
     pub crashes: u64,
 }
 
+impl ZoektView {
+    pub fn shards(&self) -> usize {
+        self.loaded.values().sum()
+    }
+}
+
 /// Published builds that Zoekt lacks.
 #[derive(Clone, PartialEq)]
 pub struct Awaited {
