@@ -51,7 +51,7 @@ impl Category {
             [
                 (Category::Test, any_of(TEST)),
                 (Category::Dotfile, any_of(DOTFILE)),
-                (Category::Vendored, any_of(&linguist::definitions::VENDOR)),
+                (Category::Vendored, any_of(linguist::definitions::VENDOR)),
                 (Category::Generated, any_of(GENERATED)),
                 (Category::Config, any_of(CONFIG)),
                 (Category::Docs, any_of(DOCS)),

@@ -7,7 +7,7 @@ use std::{collections::HashMap, sync::LazyLock};
 pub use category::Category;
 use linguist::{
     DetectedLanguage,
-    definitions::{HEURISTICS, LANGUAGES},
+    definitions::{LANGUAGES, PATTERNS, named_pattern},
 };
 use regex::bytes::{Regex, RegexBuilder};
 
@@ -120,7 +120,7 @@ pub fn detect(path: &str, content: &[u8]) -> Option<&'static str> {
         return Some(of_header(sample));
     }
     let sample = String::from_utf8_lossy(sample);
-    if let Some(language) = by_shebang(&sample) {
+    if let Some(language) = likeliest(&names(linguist::detect_language_by_shebang(&sample))) {
         return Some(language);
     }
     if candidates.is_empty() || sample.is_empty() {
@@ -133,12 +133,10 @@ pub fn detect(path: &str, content: &[u8]) -> Option<&'static str> {
 /// The name under which files are indexed, for a language's name, alias or extension in any case: `py` is `Python`.
 pub fn resolve(alias: &str) -> Option<&'static str> {
     static BY_ALIAS: LazyLock<HashMap<String, &str>> = LazyLock::new(|| {
-        let aliases = LANGUAGES
-            .iter()
-            .flat_map(|(name, language)| language.aliases.iter().flatten().map(move |alias| (alias, name)));
+        let aliases =
+            LANGUAGES.iter().flat_map(|it| it.aliases.unwrap_or_default().iter().map(|alias| (*alias, it.name)));
         // Names come last, so that no alias displaces one.
-        let own_names = LANGUAGES.keys().map(|name| (name, name));
-        aliases.chain(own_names).map(|(alias, name)| (normalise(alias), name.as_str())).collect()
+        aliases.chain(all().map(|name| (name, name))).map(|(alias, name)| (normalise(alias), name)).collect()
     });
     let alias = normalise(alias);
     let by_extension = || likeliest(&names(linguist::detect_language_by_extension(format!("file.{alias}"))));
@@ -147,7 +145,7 @@ pub fn resolve(alias: &str) -> Option<&'static str> {
 
 /// Every name that [`detect`] can give, in no particular order.
 pub fn all() -> impl Iterator<Item = &'static str> {
-    LANGUAGES.keys().map(String::as_str)
+    LANGUAGES.iter().map(|language| language.name)
 }
 
 /// Whether the index holds the definitions in files of this language.
@@ -186,35 +184,19 @@ fn likeliest(candidates: &[&'static str]) -> Option<&'static str> {
 /// Linguist's own rule, without its backtracking: headers are half the files of a C project.
 fn of_header(sample: &[u8]) -> &'static str {
     static DIALECTS: LazyLock<[(&str, Regex); 2]> = LazyLock::new(|| {
-        [("Objective-C", "objectivec"), ("C++", "cpp")]
-            .map(|(language, rule)| (language, any_of(&HEURISTICS.named_patterns[rule])))
+        [("Objective-C", "objectivec"), ("C++", "cpp")].map(|(language, rule)| {
+            let ids = named_pattern(rule).expect("Linguist has this rule");
+            (language, any_of(&Vec::from_iter(ids.iter().map(|id| PATTERNS[*id]))))
+        })
     });
     DIALECTS.iter().find(|(_, signs)| signs.is_match(sample)).map_or("C", |(language, _)| language)
 }
 
 /// One automaton for all the patterns, where Linguist would try each in turn.
-fn any_of(patterns: &[impl AsRef<str>]) -> Regex {
-    let alternatives: Vec<_> = patterns.iter().map(|pattern| format!("(?:{})", pattern.as_ref())).collect();
+fn any_of(patterns: &[&str]) -> Regex {
+    let alternatives: Vec<_> = patterns.iter().map(|pattern| format!("(?:{pattern})")).collect();
     let regex = RegexBuilder::new(&alternatives.join("|")).unicode(false).multi_line(true).build();
     regex.expect("the built-in patterns are valid")
-}
-
-fn by_shebang(sample: &str) -> Option<&'static str> {
-    static BY_INTERPRETER: LazyLock<HashMap<&str, Vec<&str>>> = LazyLock::new(|| {
-        let mut languages: HashMap<&str, Vec<&str>> = HashMap::new();
-        for (name, language) in LANGUAGES.iter() {
-            for interpreter in language.interpreters.iter().flatten() {
-                languages.entry(interpreter).or_default().push(name);
-            }
-        }
-        languages.values_mut().for_each(|names| names.sort_unstable());
-        languages
-    });
-    let words = sample.strip_prefix("#!")?.lines().next()?.split_whitespace();
-    let is_program = |word: &&str| !word.starts_with('-') && !word.contains('=');
-    let interpreter = words.filter(is_program).map(file_name).find(|program| *program != "env")?;
-    let unversioned = interpreter.trim_end_matches(|c: char| c.is_ascii_digit() || c == '.');
-    likeliest(BY_INTERPRETER.get(interpreter).or_else(|| BY_INTERPRETER.get(unversioned))?)
 }
 
 #[cfg(test)]
