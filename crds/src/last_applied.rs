@@ -16,19 +16,13 @@ impl CodeIndex {
         let Some(applied) = applied else { return self };
         let (spec, written) = (&mut self.spec, &applied["spec"]);
 
-        let grants = Vec::from_iter(entries(&written["access"]["grants"]).filter_map(|grant| {
-            Some((Who::deserialize(&grant["to"]).ok()?, Vec::<String>::deserialize(&grant["repos"]).ok()?))
-        }));
-        for Grant { to, repos, .. } in &mut spec.access.grants {
-            if !grants.iter().any(|(who, globs)| who == to && globs == repos) {
-                restore(to, grants.iter().map(|(who, _)| who));
-            }
-        }
-        restore_all(&mut spec.access.deny, &written["access"]["deny"]);
+        let grants = entries(&written["access"]["grants"]).map(|grant| (&grant["to"], &grant["repos"]));
+        restore(spec.access.grants.iter_mut().map(|Grant { to, repos, .. }| (to, &repos[..])), grants);
+        restore_callers(&mut spec.access.deny, &written["access"]["deny"]);
         for source in &mut spec.sources {
             let same = entries(&written["sources"]).find(|written| written["name"] == *source.name);
             if let Some((permissions, written)) = source.permissions.as_mut().zip(same) {
-                restore_all(&mut permissions.exempt, &written["permissions"]["exempt"]);
+                restore_callers(&mut permissions.exempt, &written["permissions"]["exempt"]);
             }
         }
         self
@@ -39,22 +33,34 @@ fn entries(list: &Value) -> impl Iterator<Item = &Value> {
     list.as_array().into_iter().flatten()
 }
 
-fn restore_all(stored: &mut [Who], written: &Value) {
-    let written = Vec::from_iter(entries(written).filter_map(|who| Who::deserialize(who).ok()));
-    stored.iter_mut().filter(|who| !written.contains(who)).for_each(|who| restore(who, &written));
+fn restore_callers(stored: &mut [Who], written: &Value) {
+    restore(stored.iter_mut().map(|who| (who, &[][..])), entries(written).map(|who| (who, &Value::Null)));
 }
 
-/// By content, since `kubectl edit` can move an entry and leaves the record as it was.
-fn restore<'a>(stored: &mut Who, written: impl IntoIterator<Item = &'a Who>) {
-    let without_blanks = |who: &Who| {
-        let mut who = Who { subject: who.subject.clone().filter(|subject| !subject.is_empty()), ..who.clone() };
-        who.claims.retain(|_, value| !value.is_empty());
-        who
-    };
-    let lost_a_blank = |who: &&Who| who.issuer.is_some() && *who != stored && without_blanks(who) == *stored;
-    if let Some(written) = written.into_iter().find(lost_a_blank) {
-        *stored = written.clone();
+/// An entry is a caller, and for a grant its repositories. They are paired by content, since `kubectl edit` can move one
+/// and leaves the record as it was.
+fn restore<'a>(
+    stored: impl Iterator<Item = (&'a mut Who, &'a [String])>,
+    written: impl Iterator<Item = (&'a Value, &'a Value)>,
+) {
+    let written = Vec::from_iter(written.filter_map(|(who, repos)| {
+        Some((Who::deserialize(who).ok()?, Vec::<String>::deserialize(repos).unwrap_or_default()))
+    }));
+    let with_blanks = Vec::from_iter(written.iter().filter_map(|(who, _)| Some((who, without_blanks(who)?))));
+    for (who, repos) in stored {
+        if let Some((original, _)) = with_blanks.iter().find(|(_, stripped)| stripped == who)
+            && !written.iter().any(|(other, globs)| other == who && globs == repos)
+        {
+            *who = Who::clone(original);
+        }
     }
+}
+
+/// `None` unless it names an issuer's users and has a blank.
+fn without_blanks(who: &Who) -> Option<Who> {
+    let mut stripped = Who { subject: who.subject.clone().filter(|subject| !subject.is_empty()), ..who.clone() };
+    stripped.claims.retain(|_, value| !value.is_empty());
+    (who.issuer.is_some() && stripped != *who).then_some(stripped)
 }
 
 #[cfg(test)]
