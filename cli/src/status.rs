@@ -70,7 +70,8 @@ pub async fn listen(volume: &Volume, port: u16) -> Result<StatusListener> {
 
 enum Source {
     Server(Client, String),
-    Stored,
+    NamedIndex,
+    DefaultIndex,
 }
 
 pub async fn run(flags: Flags) -> Result<()> {
@@ -107,7 +108,7 @@ fn redraw(terminal: &Term, text: &str) -> std::io::Result<()> {
 impl Source {
     async fn choose(flags: &Flags) -> Result<Self> {
         if !flags.files.is_empty() || !flags.folders.is_empty() {
-            return Ok(Self::Stored);
+            return Ok(Self::NamedIndex);
         }
         let http = client()?;
         let url = match (&flags.url, &flags.data, &flags.pod) {
@@ -118,27 +119,25 @@ impl Source {
             (.., Some(_)) => Some(pod_url()),
             _ => only_running_server(&http).await?,
         };
-        if url.is_none() {
-            folders::stored(&[]).context("no server is running that uses a default folder; see --data and --url")?;
-        }
-        Ok(url.map_or(Self::Stored, |url| Self::Server(http, url)))
+        Ok(url.map_or(Self::DefaultIndex, |url| Self::Server(http, url)))
     }
 
+    /// The manifest is read each time, since it may be edited.
     async fn read(&self, flags: &Flags) -> Result<Status> {
-        match self {
-            Self::Server(http, url) => ask(http, &format!("{url}{JSON_PATH}"), &flags.query).await,
-            Self::Stored => {
-                // Each time, since a manifest may be edited.
-                let Stored { volume, manifest } = Stored::named(&flags.files, &flags.folders, flags.data.clone())?;
-                Ok(Status::of_volume(manifest, &volume, &flags.query))
+        let Stored { volume, manifest } = match self {
+            Self::Server(http, url) => return ask(http, &format!("{url}{JSON_PATH}"), &flags.query).await,
+            Self::NamedIndex => Stored::named(&flags.files, &flags.folders, flags.data.clone())?,
+            Self::DefaultIndex => {
+                folders::stored(&[]).context("no server is running that uses a default folder; see --data and --url")?
             }
-        }
+        };
+        Ok(Status::of_volume(manifest, &volume, &flags.query))
     }
 
     fn with_address(&self, text: String) -> String {
         match self {
             Self::Server(_, url) => format!("Page: {url}\n{text}"),
-            Self::Stored => text,
+            Self::NamedIndex | Self::DefaultIndex => text,
         }
     }
 }

@@ -1,6 +1,6 @@
 //! What a server or a sync knows of its own part in the index.
 
-use std::collections::BTreeMap;
+use std::{cell::LazyCell, collections::BTreeMap};
 
 use kube::ResourceExt;
 use serde::{Deserialize, Serialize};
@@ -28,17 +28,18 @@ impl Cell {
     pub const PORT: u16 = 8080;
 
     /// Whether it mirrors the repository and keeps it fresh.
-    pub fn holds(&self, key: impl Fn() -> RepoKey) -> bool {
-        self.topology.held.iter().any(|partitions| self.owns(&key, *partitions))
+    pub fn holds(&self, key: impl FnOnce() -> RepoKey) -> bool {
+        let key = LazyCell::new(key);
+        self.topology.held.iter().any(|partitions| self.owns(|| *key, *partitions))
     }
 
     /// Whether calls now get the repository from this cell's partition.
-    pub fn serves(&self, key: impl Fn() -> RepoKey) -> bool {
+    pub fn serves(&self, key: impl FnOnce() -> RepoKey) -> bool {
         self.owns(key, self.topology.serving)
     }
 
     /// Making the keys of thousands takes milliseconds, which one partition is spared.
-    fn owns(&self, key: impl Fn() -> RepoKey, partitions: u32) -> bool {
+    fn owns(&self, key: impl FnOnce() -> RepoKey, partitions: u32) -> bool {
         self.place.partition == if partitions == 1 { 0 } else { key().owner(partitions) }
     }
 

@@ -9,6 +9,7 @@
 
 mod access;
 mod auth;
+mod cause;
 mod explain;
 mod foreign;
 mod handler;

@@ -1,6 +1,6 @@
 //! Finds and fetches the keys of an issuer that the spec names.
 
-use std::{error::Error, sync::Arc};
+use std::sync::Arc;
 
 use codeindex_crds::{Issuer, Secrets};
 use futures::FutureExt;
@@ -9,6 +9,7 @@ use serde_json::Value;
 use url::Url;
 
 use super::keys::FetchKeys;
+use crate::cause::root_cause;
 
 const MAX_DOCUMENT_BYTES: usize = 1 << 20;
 
@@ -88,10 +89,6 @@ async fn get(client: &Client, url: &str) -> Result<Value, String> {
         }
     }
     serde_json::from_slice(&body).map_err(|_| format!("{url} did not answer with JSON"))
-}
-
-fn root_cause(error: &dyn Error) -> String {
-    error.source().map_or_else(|| error.to_string(), root_cause)
 }
 
 #[cfg(test)]

@@ -16,6 +16,7 @@ use secrecy::{ExposeSecret, SecretString};
 use tokio::time::sleep;
 
 use super::wire::{CELL_HEADER, Setback};
+use crate::cause::root_cause;
 
 /// Work may rightly take long, so a cell that has not replied after this is asked whether it lives.
 const PROBE_AFTER: Duration = Duration::from_secs(1);
@@ -155,6 +156,5 @@ impl Link {
 }
 
 fn failed(error: reqwest::Error) -> Setback {
-    let causes = std::iter::successors(Some(&error as &dyn std::error::Error), |error| error.source());
-    Setback::Failed(causes.last().unwrap_or(&error).to_string())
+    Setback::Failed(root_cause(&error))
 }

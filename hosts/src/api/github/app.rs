@@ -69,7 +69,7 @@ impl App {
     }
 
     /// The login of the account that registered it, in lower case. `None` for an enterprise, outside which nobody can
-    /// install it.
+    /// install it. It is not kept, since an App can be transferred.
     pub async fn owner(&self) -> Result<Option<String>> {
         #[derive(Deserialize)]
         struct Registration {
