@@ -9,6 +9,7 @@ mod dry_run;
 mod folder;
 mod listing;
 mod mirror;
+mod patterns;
 mod refs;
 mod run;
 mod source;

@@ -162,7 +162,7 @@ pub struct Repo {
     pub omissions: Omissions,
 }
 
-/// What the snapshot of a working tree lacks, though no rule ignores it.
+/// What the snapshot of a working tree lacks.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", default)]
 pub struct Omissions {
@@ -174,6 +174,8 @@ pub struct Omissions {
     pub is_unmounted: bool,
     /// The tracked files that a sparse checkout keeps off the disk.
     pub is_sparse: bool,
+    /// Files and folders that Git tracks and that are on the disk, but are ignored, too large or unreadable.
+    pub tracked: BTreeSet<String>,
 }
 
 impl Omissions {

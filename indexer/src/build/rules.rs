@@ -1,19 +1,18 @@
 //! Which files are indexed, and which of those by name only.
 
-use std::{borrow::Cow, ffi::OsStr, os::unix::ffi::OsStrExt, path::Path};
+use std::{borrow::Cow, ffi::OsStr, os::unix::ffi::OsStrExt};
 
 use codeindex_volume::{Skip, text};
 use codeindex_zoekt::shard::TrigramCounter;
 use gix::ObjectId;
 use globset::GlobSet;
-use ignore::gitignore::{Gitignore, GitignoreBuilder};
 
 use super::{BuildError, objects::Objects};
+use crate::patterns::{OWN_IGNORE, Patterns};
 
 /// Raise it when the same files would give different shards: every index is then rebuilt.
-const WRITER_VERSION: u32 = 2;
+const WRITER_VERSION: u32 = 3;
 
-const IGNORE_FILE: &str = ".codeindexignore";
 const MAX_IGNORE_FILE_BYTES: u64 = 256 << 10;
 
 /// The spec's `files`.
@@ -35,7 +34,7 @@ impl FileRules {
     }
 
     pub(super) fn excludes(&self, path: &[u8]) -> bool {
-        !self.exclude.is_empty() && self.exclude.is_match(as_path(path))
+        !self.exclude.is_empty() && self.exclude.is_match(OsStr::from_bytes(path))
     }
 
     pub(super) fn is_too_large(&self, size: u64) -> bool {
@@ -60,7 +59,7 @@ pub(super) fn ignore_file(objects: &Objects, root: ObjectId) -> Result<Option<Ob
     let mut buffer = Vec::new();
     for entry in objects.entries(objects.tree(root, &mut buffer)?) {
         let entry = entry?;
-        if entry.filename == IGNORE_FILE && entry.mode.is_blob() {
+        if entry.filename == OWN_IGNORE && entry.mode.is_blob() {
             return Ok(Some(entry.oid.into()));
         }
     }
@@ -68,7 +67,7 @@ pub(super) fn ignore_file(objects: &Objects, root: ObjectId) -> Result<Option<Ob
 }
 
 /// Each distinct ignore file among a repository's refs, with the branch bits of the refs that have it.
-pub(super) struct Ignores(Vec<(ObjectId, Gitignore, u64)>);
+pub(super) struct Ignores(Vec<(ObjectId, Patterns, u64)>);
 
 impl Ignores {
     pub fn read(objects: &Objects, roots: &[ObjectId]) -> Result<Self, BuildError> {
@@ -85,23 +84,14 @@ impl Ignores {
 
     /// The branches on which a pattern names this very path. The caller carries a folder's fate down to its files.
     pub fn branches_ignoring(&self, path: &[u8], is_folder: bool) -> u64 {
-        let ignoring = self.0.iter().filter(|(_, patterns, _)| patterns.matched(as_path(path), is_folder).is_ignore());
+        let ignoring = self.0.iter().filter(|(_, patterns, _)| patterns.ignore(path, is_folder) == Some(true));
         ignoring.fold(0, |all, (.., branches)| all | branches)
     }
 }
 
-fn parse(objects: &Objects, blob: ObjectId) -> Result<Gitignore, BuildError> {
+fn parse(objects: &Objects, blob: ObjectId) -> Result<Patterns, BuildError> {
     if objects.stored(blob)?.size > MAX_IGNORE_FILE_BYTES {
-        return Err(BuildError::Refused(format!("{IGNORE_FILE} is over {} KiB", MAX_IGNORE_FILE_BYTES >> 10)));
+        return Err(BuildError::Refused(format!("{OWN_IGNORE} is over {} KiB", MAX_IGNORE_FILE_BYTES >> 10)));
     }
-    let mut patterns = GitignoreBuilder::new("");
-    for line in String::from_utf8_lossy(&text::without_bom(objects.blob(blob, &mut Vec::new())?)).lines() {
-        // As in Git, a malformed pattern matches nothing.
-        let _ = patterns.add_line(None, line);
-    }
-    patterns.build().map_err(|cause| BuildError::Refused(format!("{IGNORE_FILE} cannot be used: {cause}")))
-}
-
-fn as_path(path: &[u8]) -> &Path {
-    Path::new(OsStr::from_bytes(path))
+    Ok(Patterns::parse(objects.blob(blob, &mut Vec::new())?))
 }

@@ -15,10 +15,11 @@ use rustix::fs::FileType;
 
 use super::{
     Observing,
-    ignores::{GIT_IGNORE, Ignores, OWN_IGNORE, Verdict, holds_no_source},
+    ignores::{GIT_IGNORE, Ignores, Verdict, holds_no_source},
     observe,
     open::Folder,
 };
+use crate::patterns::OWN_IGNORE;
 
 const DEPTH: usize = 3;
 const SUBMODULE_DEPTH: usize = 8;

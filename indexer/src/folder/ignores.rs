@@ -1,4 +1,4 @@
-//! Which of a folder's entries are left out. Patterns mean what they mean to Git.
+//! Which of a folder's entries are left out.
 
 use std::{
     ffi::OsStr,
@@ -9,13 +9,11 @@ use std::{
 };
 
 use codeindex_crds::FolderRoot;
-use codeindex_volume::text;
-use gix::glob::{Pattern, pattern::Case, wildmatch::Mode};
 
 use super::{FolderError, checkout::Checkout, open::Folder};
+use crate::patterns::{OWN_IGNORE, Patterns};
 
 pub const GIT_IGNORE: &str = ".gitignore";
-pub const OWN_IGNORE: &str = ".codeindexignore";
 const MAX_BYTES: u64 = 1 << 20;
 /// Output and credentials. A plain folder often has no `.gitignore` to say so.
 const NEVER_SOURCE: &[u8] = b"node_modules/\n__pycache__/\n.venv/\n.hg/\n.svn/\n.jj/\n.DS_Store\n\
@@ -31,7 +29,7 @@ pub enum Verdict {
 /// The patterns of one file, in front of those from further out.
 struct Layer {
     base: PathBuf,
-    patterns: Vec<Pattern>,
+    patterns: Patterns,
     verdict: Verdict,
     outer: Option<Arc<Layer>>,
 }
@@ -41,8 +39,7 @@ struct Layers(Option<Arc<Layer>>);
 
 impl Layers {
     fn push(&mut self, base: &Path, bytes: &[u8], verdict: Verdict) {
-        let patterns: Vec<_> =
-            gix::ignore::parse(&text::without_bom(bytes), false).map(|(pattern, ..)| pattern).collect();
+        let patterns = Patterns::parse(bytes);
         if !patterns.is_empty() {
             self.0 = Some(Arc::new(Layer { base: base.into(), patterns, verdict, outer: self.0.take() }));
         }
@@ -52,13 +49,7 @@ impl Layers {
         let decide = |layer: &Layer| {
             let rest = place.as_os_str().as_bytes().strip_prefix(layer.base.as_os_str().as_bytes())?;
             let path = rest.strip_prefix(b"/").unwrap_or(rest);
-            let name_at = memchr::memrchr(b'/', path).map(|slash| slash + 1);
-            let matches = |pattern: &&Pattern| {
-                let mode = Mode::NO_MATCH_SLASH_LITERAL;
-                pattern.matches_repo_relative_path(path.into(), name_at, Some(is_folder), Case::Sensitive, mode)
-            };
-            let last = layer.patterns.iter().rfind(matches)?;
-            Some(if last.is_negative() { Verdict::Kept } else { layer.verdict })
+            Some(if layer.patterns.ignore(path, is_folder)? { layer.verdict } else { Verdict::Kept })
         };
         std::iter::successors(self.0.as_deref(), |layer| layer.outer.as_deref())
             .find_map(decide)

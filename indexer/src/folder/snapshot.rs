@@ -1,7 +1,7 @@
 //! Writes a working tree into a mirror, as a commit whose parent is its HEAD.
 
 use std::{
-    collections::HashSet,
+    collections::{BTreeSet, HashSet},
     ffi::OsStr,
     hash::BuildHasher,
     io::{self, Read},
@@ -25,13 +25,13 @@ use tokio_util::sync::CancellationToken;
 use super::{
     FolderError, Observing,
     checkout::Checkout,
-    ignores::{GIT_IGNORE, Ignores, OWN_IGNORE, Verdict, holds_no_source},
+    ignores::{GIT_IGNORE, Ignores, Verdict, holds_no_source},
     memory::{Key, Memory},
     observe,
     open::Folder,
     tracked::{Tracked, TrackedFile, TrackedFolder},
 };
-use crate::mirror::PackWriter;
+use crate::{mirror::PackWriter, patterns::OWN_IGNORE};
 
 pub const MAX_FILES: usize = 2_000_000;
 const MAX_DEPTH: usize = 100;
@@ -61,6 +61,8 @@ struct Walk<'a> {
     memory: Memory,
     /// By way from the top of the working tree.
     unread: Mutex<Vec<(PathBuf, io::Error)>>,
+    /// For [`Omissions::tracked`].
+    left_out: Mutex<BTreeSet<String>>,
     began: Timestamp,
     files: AtomicUsize,
 }
@@ -97,10 +99,11 @@ pub fn snapshot(request: Request, mirror: &Path, omissions: &mut Omissions) -> R
         is_ignored: false,
     };
     let (pack, memory) = (PackWriter::new(mirror, request.hash)?, Memory::load(mirror, request.hash));
-    let walk =
-        Walk { request: &request, pack, memory, unread: Mutex::default(), began: Timestamp::now(), files: 0.into() };
+    let (unread, left_out) = Default::default();
+    let walk = Walk { request: &request, pack, memory, unread, left_out, began: Timestamp::now(), files: 0.into() };
     let tree = threads()?.install(|| walk.tree(&top))?;
     record(std::mem::take(&mut walk.unread.lock()), omissions);
+    omissions.tracked = std::mem::take(&mut walk.left_out.lock());
     let head = checkout.and_then(|checkout| checkout.head);
     if request.cancel.is_cancelled() || tree.is_none() && head.is_none() {
         return Ok(None);
@@ -160,6 +163,9 @@ impl Walk<'_> {
         let entries = listed.into_par_iter().filter_map(|(name, kind)| {
             let entry = match self.entry(at, &name, kind) {
                 Err(FolderError::Read { cause, .. }) => {
+                    if cause.kind() != io::ErrorKind::NotFound {
+                        self.leave_out(at, &name);
+                    }
                     self.unread.lock().push((at.way.join(name), cause));
                     return None;
                 }
@@ -178,6 +184,7 @@ impl Walk<'_> {
     }
 
     fn watch(&self, at: &At, path: &Path) {
+        // Spares copying and hashing what nobody will ask about.
         if self.request.observer.is_none() {
             return;
         }
@@ -211,7 +218,16 @@ impl Walk<'_> {
                 let target = at.folder.link_target(name).map_err(unread(at, name))?;
                 Ok(Some((tree::EntryKind::Link, self.pack.add(Kind::Blob, &target)?)))
             }
-            _ => Ok(None),
+            _ => {
+                self.leave_out(at, name);
+                Ok(None)
+            }
+        }
+    }
+
+    fn leave_out(&self, at: &At, name: &OsStr) {
+        if at.tracked.contains_key(name) {
+            self.left_out.lock().insert(at.way.join(name).to_string_lossy().into_owned());
         }
     }
 
@@ -219,6 +235,7 @@ impl Walk<'_> {
         let (way, place) = (&parent.way.join(name), &parent.place.join(name));
         let verdict = parent.ignores.verdict(place, true);
         if verdict == Verdict::Ignored || self.request.inner.contains(place) {
+            self.leave_out(parent, name);
             return Ok(None);
         }
         if let Some(commit) = tracked.file.and_then(TrackedFile::submodule) {

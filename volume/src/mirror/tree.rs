@@ -151,11 +151,22 @@ impl Mirror<'_> {
         paths: &dyn Paths,
         visit: &mut dyn FnMut(Change) -> ControlFlow<()>,
     ) -> Result<bool> {
-        self.descend(
-            Change { path: String::new(), old: old.map(Entry::root), new: Some(Entry::root(new)) },
-            paths,
-            visit,
-        )
+        let roots = Change { path: String::new(), old: old.map(Entry::root), new: Some(Entry::root(new)) };
+        self.descend(roots, paths, &mut |change| match change.new {
+            None if self.is_left_out(new, &change.path) => ControlFlow::Continue(()),
+            _ => visit(change),
+        })
+    }
+
+    /// Whether `commit` is the snapshot of a working tree, and lacks tracked files that are on the disk.
+    pub fn leaves_out_tracked_files(&self, commit: &Commit) -> bool {
+        !self.repo.repo().omissions.tracked.is_empty() && self.refs.iter().any(|served| commit.id == served.commit)
+    }
+
+    /// Such a file has not been deleted.
+    fn is_left_out(&self, commit: &Commit, path: &str) -> bool {
+        let mut ways = path.match_indices('/').map(|(slash, _)| &path[..slash]).chain([path]);
+        self.leaves_out_tracked_files(commit) && ways.any(|way| self.repo.repo().omissions.tracked.contains(way))
     }
 
     /// What `folder`, found at `path`, holds directly, by full path.

@@ -42,7 +42,11 @@ fn files_left_out_are_counted_previewed_and_found_by_name() {
     symlink("../outside", repo.path.join("link")).unwrap();
     let commit = repo
         .commit(&[
-            (".codeindexignore", "# built\r\n/out/\r\n*.log\r\n!keep.log\r\n!out/kept\r\n[\r\n"),
+            (
+                ".codeindexignore",
+                "# built\r\n/out/\r\n*.log\r\n!keep.log\r\n!out/kept\r\n[\r\n{{name}}\r\n[[:digit:]]\r\n",
+            ),
+            ("1", "needle"),
             ("a/keep.log", "needle"),
             ("a/out/file", "needle"),
             ("a/run.log", "needle"),
@@ -51,17 +55,20 @@ fn files_left_out_are_counted_previewed_and_found_by_name() {
             ("large", &"needle ".repeat(15)),
             ("out/kept", "needle"),
             ("tiny", "a\n"),
+            ("{{name}}", "needle"),
         ])
         .unwrap();
     repo.git(["update-index", "--add", "--cacheinfo", &format!("160000,{commit},module")]).unwrap();
     repo.git(["commit", "--quiet", "--message", "Add a submodule"]).unwrap();
 
     let skipped = [
+        ("1", Skip::Ignored),
         ("a/run.log", Skip::Ignored),
         ("binary", Skip::Binary),
         ("large", Skip::TooLarge),
         ("out/kept", Skip::Ignored),
         ("tiny", Skip::TooSmall),
+        ("{{name}}", Skip::Ignored),
     ];
     let index = fixture.build(None);
     let server = fixture.serve();
@@ -69,10 +76,11 @@ fn files_left_out_are_counted_previewed_and_found_by_name() {
     assert_eq!(paths(&search(&server, &index, "outside")), ["link"]);
     assert_eq!(paths(&search(&server, &index, "file:pem|module")), [""; 0]);
     for (path, skip) in skipped {
-        assert_eq!(paths(&search(&server, &index, &format!("file:^{path}$ {:?}", skip.placeholder()))), [path]);
+        let query = format!("file:^{}$ {:?}", regex::escape(path), skip.placeholder());
+        assert_eq!(paths(&search(&server, &index, &query)), [path]);
     }
-    let counts = [(Skip::TooLarge, 1), (Skip::TooSmall, 1), (Skip::Binary, 1), (Skip::Ignored, 2)];
-    assert_eq!((index.stats.files, index.stats.skipped), (9, counts.into()));
+    let counts = [(Skip::TooLarge, 1), (Skip::TooSmall, 1), (Skip::Binary, 1), (Skip::Ignored, 4)];
+    assert_eq!((index.stats.files, index.stats.skipped), (11, counts.into()));
     assert_eq!(
         fixture.volume.read_skipped(index.base.id).unwrap(),
         skipped.map(|(path, skip)| (path.into(), skip)).into()

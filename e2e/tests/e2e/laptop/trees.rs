@@ -133,6 +133,26 @@ fn ignore_files_mean_what_they_mean_to_git() -> Result<()> {
 }
 
 #[test]
+fn a_tracked_file_that_is_left_out_does_not_look_deleted() -> Result<()> {
+    let laptop = Laptop::new()?;
+    let repo = laptop.repo("app")?;
+    let paths = ["grown.bin", "sub/data/a.txt", "sub/data.txt", "sub/hidden.key"];
+    paths.iter().try_for_each(|path| repo.write(path, path))?;
+    let head = repo.commit(&[("sub/.codeindexignore", "data/\n*.key\n")])?;
+    repo.write("grown.bin", vec![0; 2 << 20])?;
+    fs::remove_file(repo.path.join("sub/data.txt"))?;
+
+    let mut agent = laptop.agent(&["app"])?;
+    let diff = agent.call("git_diff", json!({"repo": "app", "mode": "summary"}))?;
+    assert_eq!(paths.map(|path| diff.contains(path)), [false, false, true, false], "{diff}");
+    assert!(diff.contains("D sub/data.txt") && diff.contains("are not shown"), "{diff}");
+    let log = agent.call("git_log", json!({"repo": "app", "path": "sub/hidden.key"}))?;
+    assert!(log.contains(&head[..10]) && !log.contains("Uncommitted changes"), "{log}");
+    assert!(!agent.call("git_diff", json!({"repo": "app", "ref": head}))?.contains("are not shown"));
+    Ok(())
+}
+
+#[test]
 fn credentials_and_what_an_unusable_ignore_file_may_hide_are_left_out() -> Result<()> {
     let laptop = Laptop::new()?;
     for path in [".env", ".env.local", ".env.example", "tls/key.pem", "id_ed25519", "kept/a.pem", "doubt/a.txt"] {
