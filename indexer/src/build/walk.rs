@@ -168,10 +168,10 @@ impl Snapshot {
         let mut files = Vec::new();
         let (mut extent, mut has_looked_ahead) = (Extent::default(), false);
         while let Some(folder) = folders.pop() {
-            go_on(cancelled)?;
             let mut buffers = vec![Vec::new(); folder.trees.len()];
             let children = read_folder(&objects, &folder.trees, &mut buffers)?;
             for namesakes in children.chunk_by(|(a, _), (b, _)| a.filename == b.filename) {
+                go_on(cancelled)?;
                 let (mut path, entry) = ([&folder.path[..], namesakes[0].0.filename].concat(), Entry::of(namesakes)?);
                 extent.add(entry.versions() as u64, (entry.versions() * path.len()) as u64)?;
                 if extent.is_large() && !std::mem::replace(&mut has_looked_ahead, true) {

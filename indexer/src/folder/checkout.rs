@@ -16,14 +16,13 @@ const MAX_BYTES: u64 = 256 << 20;
 
 pub struct Checkout {
     /// What all of a repository's working trees share.
-    common: PathBuf,
+    pub common: PathBuf,
     pub hash: Kind,
     /// In full. `None` if HEAD is detached.
     pub branch: Option<String>,
     /// `None` before the first commit.
     pub head: Option<ObjectId>,
     pub shallow: Option<Vec<u8>>,
-    pub exclude: Vec<u8>,
     pub index: Option<GitIndex>,
     /// Why its history cannot be read.
     pub trouble: Option<String>,
@@ -34,12 +33,11 @@ impl Checkout {
     pub fn read(path: &Path, observing: Observing<'_>) -> Option<Self> {
         let tree = Folder::open(path).ok().filter(|tree| tree.has(".git"))?;
         let mut checkout = Self {
-            common: PathBuf::new(),
+            common: path.join(".git"),
             hash: Kind::Sha1,
             branch: None,
             head: None,
             shallow: None,
-            exclude: Vec::new(),
             index: None,
             trouble: None,
         };
@@ -55,7 +53,6 @@ impl Checkout {
         observe(observing, &common_path.join("info"), |name| name == "exclude");
         let (own, common) = (Folder::open(&own_path)?, Folder::open(&common_path)?);
         self.common = common_path;
-        self.exclude = common.read("info/exclude", MAX_BYTES).unwrap_or_default();
         self.shallow = common.read("shallow", MAX_BYTES).ok();
         if setting(&common, "objectformat").as_deref() == Some("sha256") {
             self.hash = Kind::Sha256;

@@ -2,7 +2,7 @@
 
 use std::{
     ffi::OsStr,
-    fs, io,
+    io,
     os::unix::ffi::OsStrExt,
     path::{Path, PathBuf},
     sync::{Arc, LazyLock},
@@ -10,11 +10,11 @@ use std::{
 
 use codeindex_crds::FolderRoot;
 
-use super::{FolderError, checkout::Checkout, open::Folder};
+use super::{FolderError, checkout::Checkout, excludes, open::Folder};
 use crate::patterns::{OWN_IGNORE, Patterns};
 
 pub const GIT_IGNORE: &str = ".gitignore";
-const MAX_BYTES: u64 = 1 << 20;
+pub const MAX_BYTES: u64 = 1 << 20;
 /// Output and credentials. A plain folder often has no `.gitignore` to say so.
 const NEVER_SOURCE: &[u8] = b"node_modules/\n__pycache__/\n.venv/\n.hg/\n.svn/\n.jj/\n.DS_Store\n\
     .env\n.env.*\n!.env.example\n*.pem\nid_rsa\nid_ecdsa\nid_ed25519\n";
@@ -78,18 +78,20 @@ impl Ignores {
         let mut bare =
             Self { git: Layers::default(), own: Layers::default(), registry: Layers::default(), volume: volume.into() };
         bare.registry.push(&root.path, root.ignore.join("\n").as_bytes(), Verdict::Ignored);
-        let global = ignore::gitignore::gitconfig_excludes_path().and_then(|path| fs::read(path).ok());
-        let begin_at = |base: &Path, ignores: &mut Self| {
-            ignores.git = Layers::default();
-            ignores.git.push(base, NEVER_SOURCE, Verdict::IgnoredUnlessTracked);
-            ignores.git.push(base, global.as_deref().unwrap_or_default(), Verdict::IgnoredUnlessTracked);
-        };
 
         // A folder inside a repository is under that repository's rules, unless they ignore the folder itself.
         let enclosing = || root.path.ancestors().find(|folder| folder.join(".git").exists());
         let top = checkout.is_none().then(enclosing).flatten().unwrap_or(&root.path);
-        let mut ignores = bare.clone();
-        begin_at(top, &mut ignores);
+        let git_folder = checkout.map_or_else(|| top.join(".git"), |checkout| checkout.common.clone());
+        let (global, exclude) = (excludes::global(&git_folder)?, excludes::of_repository(&git_folder)?);
+        let git_rules_at = |base: &Path, exclude: &[u8]| {
+            let mut layers = Layers::default();
+            for bytes in [NEVER_SOURCE, &global, exclude] {
+                layers.push(base, bytes, Verdict::IgnoredUnlessTracked);
+            }
+            layers
+        };
+        let mut ignores = Self { git: git_rules_at(top, &exclude), ..bare.clone() };
         let steps: Vec<_> = place.ancestors().take_while(|folder| folder.starts_with(top)).collect();
         for pair in steps.windows(2).rev() {
             let (inner, outer) = (pair[0], pair[1]);
@@ -100,13 +102,11 @@ impl Ignores {
             };
             ignores = inside.map_err(|cause| FolderError::Read { path: outer.into(), cause })?;
             if root.path.starts_with(inner) && ignores.verdict(inner, true) != Verdict::Kept {
-                ignores = bare.clone();
-                begin_at(inner, &mut ignores);
+                ignores = Self { git: git_rules_at(inner, &[]), ..bare.clone() };
             }
         }
-        if let Some(checkout) = checkout {
-            begin_at(place, &mut ignores);
-            ignores.git.push(place, &checkout.exclude, Verdict::IgnoredUnlessTracked);
+        if checkout.is_some() {
+            ignores.git = git_rules_at(place, &exclude);
         }
         Ok(ignores)
     }

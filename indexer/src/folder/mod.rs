@@ -6,6 +6,7 @@
 mod checkout;
 mod discover;
 mod disk;
+mod excludes;
 mod ignores;
 mod memory;
 mod open;
@@ -49,6 +50,8 @@ pub enum FolderError {
     Gone(PathBuf),
     #[error("cannot read {}: {cause}", .path.display())]
     Read { path: PathBuf, cause: io::Error },
+    #[error("cannot tell from your Git configuration which files to ignore: {0}")]
+    GitConfig(gix::Error),
     #[error("cannot write a snapshot: {0}")]
     Write(#[from] io::Error),
     #[error("{} has over {} files; ignore some, or name the folders in it that matter", .0.display(), snapshot::MAX_FILES)]

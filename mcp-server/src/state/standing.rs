@@ -139,6 +139,7 @@ fn as_served(published: &Arc<Repo>, version: Option<&Arc<Repo>>, selection: &Sel
     Arc::new(Repo {
         index: index.filter(|index| !index.refs.is_empty()),
         checked_at: version.and_then(|version| version.checked_at),
+        omissions: version.unwrap_or(published).omissions.clone(),
         ..Repo::clone(published)
     })
 }

@@ -10,7 +10,7 @@ const LONGEST_VERDICT: Duration = Duration::from_secs(45);
 
 #[derive(Default)]
 pub struct Watchdog {
-    /// How many shards Zoekt has loaded, and when that last rose. `None` while it does not answer.
+    /// How many shards Zoekt has loaded, and when that last rose or a verdict ran out. `None` while it does not answer.
     progress: Option<(usize, Instant)>,
     /// When the first build that came after that was published.
     waiting_since: Option<Instant>,

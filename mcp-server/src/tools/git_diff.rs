@@ -91,7 +91,7 @@ impl<'a> View<'a> {
             page.notice("This is a merge, compared with its first parent.");
         }
         if self.mirror.leaves_out_tracked_files(new) {
-            page.notice("Changes to tracked files that are ignored, too large or unreadable are not shown.");
+            page.notice(reading::TRACKED_LEFT_OUT);
         }
         if self.diff.misses_renames {
             page.notice("Too much changed to look for edited files that moved; they show as deleted and added.");

@@ -101,6 +101,9 @@ async fn run(args: &Args, call: &Call) -> Outcome {
     page.depends_on(repos.iter().copied());
     page.paging_through(fingerprint(&log.tips));
     say_what_is_missing(&mut page, &log, repos.len());
+    if repos.iter().any(|repo| !repo.repo().omissions.tracked.is_empty()) {
+        page.notice(reading::TRACKED_LEFT_OUT);
+    }
     if let ([_], Some(oldest)) = (&repos[..], log.commits.last().cloned())
         && args.text("path").is_some()
         && log.commits.len() <= offset + limit

@@ -22,6 +22,9 @@ pub(super) use crate::limits::Queue;
 /// Well under the minute after which clients give up.
 pub(super) const TIME_LIMIT: Duration = Duration::from_secs(20);
 
+pub(super) const TRACKED_LEFT_OUT: &str =
+    "Uncommitted changes to tracked files that are ignored, too large or unreadable are not shown.";
+
 pub(super) const FILE: Param = Param::text("path", "").required();
 pub(super) const START_LINE: Param = Param::number("start_line", 0, "");
 pub(super) const END_LINE: Param = Param::number("end_line", 0, "");

@@ -102,6 +102,10 @@ fn missing(mirror: &Mirror, commit: &Commit, path: &str) -> Result<Error, Error>
     if let Some(error) = behind_link(mirror, commit, path)? {
         return Ok(error);
     }
+    if mirror.is_left_out(commit, path) {
+        let advice = "Its last committed version is at ref=HEAD~1";
+        return Ok(Error::Invalid(format!("`{path}` is left out: it is ignored, too large or unreadable. {advice}.")));
+    }
     let mut namesakes = Vec::new();
     let searched = mirror.each_change(None, commit, &Namesakes(file_name(path)), &mut |change| {
         namesakes.push(change.path);

@@ -28,7 +28,7 @@ use crate::{
 };
 
 /// Raise it when the same files would give other chunks or words: every layer is then rebuilt.
-pub const VERSION: u32 = 1;
+pub const VERSION: u32 = 2;
 
 const HEADER_BYTES: usize = 7 * 4;
 const CHECKED_FROM: usize = 2 * 4;

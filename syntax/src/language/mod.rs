@@ -120,7 +120,7 @@ pub fn detect(path: &str, content: &[u8]) -> Option<&'static str> {
         return Some(of_header(sample));
     }
     let sample = String::from_utf8_lossy(sample);
-    if let Some(language) = likeliest(&names(linguist::detect_language_by_shebang(&sample))) {
+    if let Some(language) = by_shebang(&sample) {
         return Some(language);
     }
     if candidates.is_empty() || sample.is_empty() {
@@ -199,6 +199,14 @@ fn any_of(patterns: &[&str]) -> Regex {
     regex.expect("the built-in patterns are valid")
 }
 
+/// Linguist knows `python3`, but not `lua5.4` or `ruby3.1`.
+fn by_shebang(sample: &str) -> Option<&'static str> {
+    let interpreter = linguist::shebang_interpreter(sample)?;
+    let unversioned = interpreter.trim_end_matches(|c: char| c.is_ascii_digit() || c == '.');
+    let language = |program| likeliest(&names(linguist::detect_language_by_shebang(&format!("#!{program}"))));
+    language(interpreter.as_str()).or_else(|| language(unversioned))
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -218,6 +226,7 @@ mod tests {
             ("README.md", "", Some("Markdown")),
             ("bin/run", "#!/usr/bin/env -S X=1 python3.12 -u\n", Some("Python")),
             ("bin/run", "#! /bin/sh\r\n", Some("Shell")),
+            ("bin/run", "#!/usr/bin/lua5.4\n", Some("Lua")),
             ("bin/run", "#!", None),
             ("data.unheard-of", "text", None),
             ("..", "", None),

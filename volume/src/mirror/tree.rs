@@ -164,7 +164,7 @@ impl Mirror<'_> {
     }
 
     /// Such a file has not been deleted.
-    fn is_left_out(&self, commit: &Commit, path: &str) -> bool {
+    pub fn is_left_out(&self, commit: &Commit, path: &str) -> bool {
         let mut ways = path.match_indices('/').map(|(slash, _)| &path[..slash]).chain([path]);
         self.leaves_out_tracked_files(commit) && ways.any(|way| self.repo.repo().omissions.tracked.contains(way))
     }

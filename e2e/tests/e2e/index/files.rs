@@ -91,7 +91,7 @@ fn files_left_out_are_counted_previewed_and_found_by_name() {
     let mut expected = vec![("key.pem", LeftOut::Excluded), ("module", LeftOut::Submodule)];
     expected.extend(skipped.map(|(path, skip)| (path, LeftOut::NameOnly(skip))));
     expected.sort_by_key(|(path, _)| *path);
-    assert_eq!((previewed.len(), left_out), (11, expected));
+    assert_eq!((previewed.len(), left_out), (13, expected));
 }
 
 #[test]

@@ -133,6 +133,27 @@ fn ignore_files_mean_what_they_mean_to_git() -> Result<()> {
 }
 
 #[test]
+fn ignore_files_outside_the_tree_are_found_as_git_finds_them() -> Result<()> {
+    let laptop = Laptop::new()?;
+    let repo = laptop.repo("work/app")?;
+    ["sub/kept", "sub/global", "sub/linked"].iter().try_for_each(|path| repo.write(path, "needle"))?;
+    laptop.write(".gitconfig", "[includeIf \"gitdir:~/work/\"]\npath = work.config\n")?;
+    laptop.write("work.config", "[core]\nexcludesFile = \"~/my ignore\"\n")?;
+    laptop.write("my ignore", "global\n")?;
+    laptop.write("shared/exclude", "linked\n")?;
+    let _ = fs::remove_dir_all(repo.path.join(".git/info"));
+    symlink(laptop.home.join("shared"), repo.path.join(".git/info"))?;
+    assert_eq!(laptop.agent(&["work/app"])?.files("needle")?, ["local/app sub/kept"]);
+    assert_eq!(laptop.agent(&["work/app/sub"])?.files("needle")?, ["local/sub kept"]);
+
+    laptop.write("my ignore", "global\n".repeat(200_000))?;
+    laptop.write("work/other/.git/HEAD", "ref: refs/heads/main\n")?;
+    let listed = laptop.agent(&["work/other"])?.call("list_repos", json!({"query": "other"}))?;
+    assert!(listed.contains("my ignore: it is over 1 MiB"), "{listed}");
+    Ok(())
+}
+
+#[test]
 fn a_tracked_file_that_is_left_out_does_not_look_deleted() -> Result<()> {
     let laptop = Laptop::new()?;
     let repo = laptop.repo("app")?;
@@ -147,7 +168,10 @@ fn a_tracked_file_that_is_left_out_does_not_look_deleted() -> Result<()> {
     assert_eq!(paths.map(|path| diff.contains(path)), [false, false, true, false], "{diff}");
     assert!(diff.contains("D sub/data.txt") && diff.contains("are not shown"), "{diff}");
     let log = agent.call("git_log", json!({"repo": "app", "path": "sub/hidden.key"}))?;
-    assert!(log.contains(&head[..10]) && !log.contains("Uncommitted changes"), "{log}");
+    assert!(log.contains(&head[..10]) && log.starts_with("1 commit "), "{log}");
+    let read = agent.try_call("read_file", json!({"repo": "app", "path": "sub/data/a.txt"}))?.text;
+    assert!(read.contains("is left out") && log.contains("are not shown"), "{read}{log}");
+    agent.call("read_file", json!({"repo": "app", "path": "sub/data/a.txt", "ref": "HEAD~1"}))?;
     assert!(!agent.call("git_diff", json!({"repo": "app", "ref": head}))?.contains("are not shown"));
     Ok(())
 }
