@@ -3,7 +3,10 @@
 use std::os::unix::{ffi::OsStrExt, fs::symlink};
 
 use anyhow::{Result, ensure};
-use codeindex_e2e::local::{Site, TOKEN, Up};
+use codeindex_e2e::{
+    local::{Site, TOKEN, Up},
+    programs::eventually,
+};
 use itertools::Itertools;
 use serde_json::{Value, json};
 
@@ -192,13 +195,19 @@ fn lists_a_tree_or_globs() -> Result<()> {
 }
 
 #[test]
-fn a_file_that_crashes_its_grammar_costs_only_its_own_outline() -> Result<()> {
+fn a_file_that_crashes_its_grammar_harms_no_other() -> Result<()> {
     let mut site = Site::new()?;
     let nested = (0..400).map(|depth| format!("{}needle:\n", " ".repeat(depth))).join("");
-    let heredoc = format!("needle = <<{}\n", "A".repeat(1002));
+    let heredoc = format!("def pay\nend\nneedle = <<{}\n", "A".repeat(1002));
     site.repo("app")?.commit(&[("a.yaml", &*nested), ("a.rb", &heredoc), ("a.py", "def f():\n    needle()\n")])?;
     let up = site.up()?;
-    ensure!(error_of(&up, "file_symbols", json!({"repo": "app", "path": "a.yaml"}))?.contains("crashed"));
+    // Its outline then comes from ctags.
+    ensure!(up.call("file_symbols", json!({"repo": "app", "path": "a.rb"}))?.contains("def pay"));
+    eventually(|| {
+        ensure!(up.log().contains("the parser crashed on it"), "{}", up.log());
+        Ok(())
+    })?;
+    ensure!(up.call("file_symbols", json!({"repo": "app", "path": "a.yaml"}))?.starts_with("32 symbols"));
     assert_eq!(up.files("needle")?, ["git/app a.py", "git/app a.rb", "git/app a.yaml"]);
     ensure!(up.call("file_symbols", json!({"repo": "app", "path": "a.py"}))?.ends_with("1-2 function: def f()"));
     Ok(())

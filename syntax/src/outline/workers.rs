@@ -1,6 +1,6 @@
 //! Parsing in child processes.
 //!
-//! The grammars are C, and some abort on odd input: Ruby's on a heredoc with a long name, YAML's on deep nesting.
+//! The grammars are C, and some abort on odd input, as Ruby's does on a heredoc with a long name.
 //! Anyone who can push could otherwise stop the server. A request and its reply are one line of JSON each.
 
 use std::{
