@@ -1,5 +1,7 @@
 //! The lines of one ignore file, which mean what they mean to Git.
 
+use std::borrow::Cow;
+
 use codeindex_volume::text;
 use foldhash::HashMap;
 use gix::glob::{Pattern, pattern::Case, wildmatch::Mode};
@@ -13,14 +15,15 @@ pub struct Patterns {
     /// The positions of the lines without wildcards, by their text. A generated file has thousands.
     plain: HashMap<Vec<u8>, Vec<usize>>,
     wild: Vec<usize>,
+    case: Case,
 }
 
 impl Patterns {
-    pub fn parse(bytes: &[u8]) -> Self {
-        let mut patterns = Self::default();
+    pub fn parse(bytes: &[u8], case: Case) -> Self {
+        let mut patterns = Self { case, ..Self::default() };
         for (position, (line, ..)) in gix::ignore::parse(&text::without_bom(bytes), false).enumerate() {
             match line.first_wildcard_pos {
-                None => patterns.plain.entry(line.text.to_vec()).or_default().push(position),
+                None => patterns.plain.entry(folded(&line.text, case).into()).or_default().push(position),
                 Some(_) => patterns.wild.push(position),
             }
             patterns.lines.push(line);
@@ -37,12 +40,17 @@ impl Patterns {
         let name_at = memchr::memrchr(b'/', path).map(|slash| slash + 1);
         let matches = |position: &&usize| {
             let (line, mode) = (&self.lines[**position], Mode::NO_MATCH_SLASH_LITERAL);
-            line.matches_repo_relative_path(path.into(), name_at, Some(is_folder), Case::Sensitive, mode)
+            line.matches_repo_relative_path(path.into(), name_at, Some(is_folder), self.case, mode)
         };
-        let plain = [path, &path[name_at.unwrap_or(0)..]].into_iter().filter_map(|text| self.plain.get(text));
+        let key = folded(path, self.case);
+        let plain = [&key[..], &key[name_at.unwrap_or(0)..]].into_iter().filter_map(|text| self.plain.get(text));
         let last = plain.chain([&self.wild]).filter_map(|positions| positions.iter().rfind(matches)).max()?;
         Some(!self.lines[*last].is_negative())
     }
+}
+
+fn folded(text: &[u8], case: Case) -> Cow<'_, [u8]> {
+    if case == Case::Fold { text.to_ascii_lowercase().into() } else { text.into() }
 }
 
 #[cfg(test)]
@@ -51,7 +59,8 @@ mod tests {
 
     #[test]
     fn the_last_line_decides_with_or_without_wildcards() {
-        let patterns = Patterns::parse(b"a\n!x/a\n*.log\n!keep.log\nb.txt\n!*.txt\n/top\nout/\n\\#hash\n");
+        let patterns =
+            Patterns::parse(b"a\n!x/a\n*.log\n!keep.log\nb.txt\n!*.txt\n/top\nout/\n\\#hash\n", Case::Sensitive);
         for (path, verdict) in [
             ("y/a", Some(true)),
             ("x/a", Some(false)),

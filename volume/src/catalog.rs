@@ -172,9 +172,9 @@ pub struct Omissions {
     pub examples: Vec<String>,
     /// Every change since its disk was last mounted.
     pub is_unmounted: bool,
-    /// The tracked files that a sparse checkout keeps off the disk.
+    /// Git keeps some of `tracked` off the disk.
     pub is_sparse: bool,
-    /// Files and folders that Git tracks and that are on the disk, but are ignored, too large or unreadable.
+    /// Files and folders that Git tracks and that were not deleted, but are ignored, too large, unreadable or not checked out.
     pub tracked: BTreeSet<String>,
 }
 

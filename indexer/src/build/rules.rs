@@ -9,6 +9,7 @@ use globset::GlobSet;
 
 use super::{BuildError, objects::Objects};
 use crate::patterns::{OWN_IGNORE, Patterns};
+use gix::glob::pattern::Case;
 
 /// Raise it when the same files would give different shards: every index is then rebuilt.
 const WRITER_VERSION: u32 = 3;
@@ -93,5 +94,5 @@ fn parse(objects: &Objects, blob: ObjectId) -> Result<Patterns, BuildError> {
     if objects.stored(blob)?.size > MAX_IGNORE_FILE_BYTES {
         return Err(BuildError::Refused(format!("{OWN_IGNORE} is over {} KiB", MAX_IGNORE_FILE_BYTES >> 10)));
     }
-    Ok(Patterns::parse(objects.blob(blob, &mut Vec::new())?))
+    Ok(Patterns::parse(objects.blob(blob, &mut Vec::new())?, Case::Sensitive))
 }

@@ -3,7 +3,6 @@
 use std::{
     ffi::OsStr,
     io,
-    os::unix::fs::MetadataExt,
     path::{Path, PathBuf},
 };
 
@@ -13,10 +12,11 @@ use rustix::fs::FileType;
 use super::{Observing, observe, open::Folder, tracked::GitIndex};
 
 const MAX_BYTES: u64 = 256 << 20;
+const WATCHED: [&str; 6] = ["HEAD", "index", "packed-refs", "shallow", "config", "config.worktree"];
 
 pub struct Checkout {
     /// What all of a repository's working trees share.
-    pub common: PathBuf,
+    common: PathBuf,
     pub hash: Kind,
     /// In full. `None` if HEAD is detached.
     pub branch: Option<String>,
@@ -48,7 +48,7 @@ impl Checkout {
     fn fill(&mut self, tree: &Folder, path: &Path, observing: Observing<'_>) -> io::Result<()> {
         let (own_path, common_path) = locate(tree, path)?;
         for folder in [&own_path, &common_path] {
-            observe(observing, folder, |name| ["HEAD", "index", "packed-refs", "shallow"].iter().any(|it| name == *it));
+            observe(observing, folder, |name| WATCHED.iter().any(|it| name == *it));
         }
         observe(observing, &common_path.join("info"), |name| name == "exclude");
         let (own, common) = (Folder::open(&own_path)?, Folder::open(&common_path)?);
@@ -57,9 +57,7 @@ impl Checkout {
         if setting(&common, "objectformat").as_deref() == Some("sha256") {
             self.hash = Kind::Sha256;
         }
-        if let Ok(written) = own.file("index").and_then(|file| file.metadata()) {
-            self.index = GitIndex::read(&own_path.join("index"), self.hash, (written.mtime(), written.mtime_nsec()));
-        }
+        self.index = GitIndex::read(&own_path, self.hash);
         if setting(&common, "refstorage").as_deref() == Some("reftable") {
             return Err(io::Error::other("its refs are in the reftable format, which is not supported"));
         }

@@ -6,6 +6,7 @@
 use std::{
     collections::HashSet,
     ffi::OsString,
+    io,
     os::unix::ffi::OsStrExt,
     path::{Path, PathBuf},
 };
@@ -14,7 +15,7 @@ use codeindex_crds::FolderRoot;
 use rustix::fs::FileType;
 
 use super::{
-    Observing,
+    FolderError, Observing,
     ignores::{GIT_IGNORE, Ignores, Verdict, holds_no_source},
     observe,
     open::Folder,
@@ -57,19 +58,18 @@ struct Search<'a> {
     linked: Vec<(PathBuf, PathBuf)>,
 }
 
-pub fn discover(root: &FolderRoot, volume: &Path, observing: Observing<'_>) -> Vec<Project> {
+pub fn discover(root: &FolderRoot, volume: &Path, observing: Observing<'_>) -> Result<Vec<Project>, FolderError> {
+    let unread = |cause| FolderError::Read { path: root.path.clone(), cause };
     let (found, linked) = (Vec::new(), Vec::new());
     let mut search = Search { root, observing, splits_packages: false, has_remainder: false, found, linked };
     match Folder::open(&root.path) {
-        Err(cause) if cause.kind() == std::io::ErrorKind::NotFound => {}
-        // Its snapshot will say what is wrong.
-        Err(_) => search.add(&root.path, &root.path),
+        Err(cause) if cause.kind() == io::ErrorKind::NotFound => {}
+        Err(cause) => return Err(unread(cause)),
         Ok(folder) if folder.has(".git") => search.repository(&root.path, &root.path, 0),
         Ok(folder) => {
             search.splits_packages = !is_package(&folder);
-            if let Ok(above) = Ignores::above(root, &root.path, None, volume) {
-                search.collection(&folder, &root.path, &above, 1);
-            }
+            let above = Ignores::above(root, &root.path, None, volume)?;
+            search.collection(&folder, &root.path, &above, 1).map_err(unread)?;
             for (place, path) in std::mem::take(&mut search.linked) {
                 search.repository(&place, &path, 0);
             }
@@ -78,7 +78,7 @@ pub fn discover(root: &FolderRoot, volume: &Path, observing: Observing<'_>) -> V
             }
         }
     }
-    search.found
+    Ok(search.found)
 }
 
 fn is_package(folder: &Folder) -> bool {
@@ -117,15 +117,12 @@ impl Search<'_> {
     }
 
     /// `depth` is that of the folder's entries.
-    fn collection(&mut self, folder: &Folder, place: &Path, above: &Ignores, depth: usize) {
+    fn collection(&mut self, folder: &Folder, place: &Path, above: &Ignores, depth: usize) -> io::Result<()> {
         // Until it has been read, anything may matter.
         observe(self.observing, place, |_| true);
-        let ignores = match above.within(folder, place, false) {
-            Ok(ignores) => ignores,
-            Err(cause) => return tracing::warn!("{} is left out: {cause}", place.display()),
-        };
+        let ignores = above.within(folder, place, false)?;
         let mut folders = HashSet::<OsString>::new();
-        let mut entries = folder.entries().unwrap_or_default();
+        let mut entries = folder.entries()?;
         entries.sort_by(|a, b| a.0.cmp(&b.0));
         for (name, kind) in entries {
             let inner = place.join(&name);
@@ -154,6 +151,7 @@ impl Search<'_> {
             let is_kept = || ignores.verdict(&at.join(name), true) == Verdict::Kept;
             is_marker || folders.contains(name) || (files_matter || at.join(name).is_dir()) && is_kept()
         });
+        Ok(())
     }
 
     fn entry(&mut self, folder: Option<Folder>, place: &Path, ignores: &Ignores, depth: usize) {
@@ -161,7 +159,10 @@ impl Search<'_> {
             Some(folder) if folder.has(".git") => self.repository(place, place, 0),
             Some(folder) if self.splits_packages && is_package(&folder) => self.add(place, place),
             Some(folder) if holds_no_source(&folder) => {}
-            Some(folder) if depth < DEPTH => self.collection(&folder, place, ignores, depth + 1),
+            // The root's snapshot will name a folder that cannot be read.
+            Some(folder) if depth < DEPTH => {
+                self.has_remainder |= self.collection(&folder, place, ignores, depth + 1).is_err();
+            }
             _ => {
                 observe(self.observing, place, |name| name == ".git" || PACKAGE_FILES.iter().any(|it| name == *it));
                 self.has_remainder = true;

@@ -1,50 +1,66 @@
-//! Git's two ignore files that lie outside the working tree. Git follows links to these.
+//! What Git ignores in a working tree by anything but the `.gitignore` files on the disk.
 
 use std::{
-    fs, io,
+    io,
     path::{Path, PathBuf},
 };
 
-use gix::{
-    config::{
-        File, Source,
-        file::{Metadata, includes, init},
-        path::interpolate,
-    },
-    path::env,
+use gix::{ObjectId, config::File, glob::pattern::Case, hash::Kind, objs::FindExt, odb::Header, path::env};
+
+use super::{
+    FolderError,
+    git_config::{self, GitFolders, read},
+    ignores::{GIT_IGNORE, MAX_BYTES},
+    tracked::GitIndex,
 };
 
-use super::{FolderError, ignores::MAX_BYTES};
-
-/// The user's, for the repository at `git_folder`, which need not exist.
-pub fn global(git_folder: &Path) -> Result<Vec<u8>, FolderError> {
-    let named = configured(git_folder).map_err(FolderError::GitConfig)?;
-    named.or_else(|| env::xdg_config("ignore", &mut env::var)).map_or(Ok(Vec::new()), read)
+pub struct Excludes {
+    /// The content of `core.excludesFile`, usually the user's global ignore file.
+    pub configured: Vec<u8>,
+    /// The content of `info/exclude`.
+    pub of_repository: Vec<u8>,
+    /// The content of each `.gitignore` that a sparse checkout keeps off the disk, by the way to its folder.
+    pub off_disk: Vec<(PathBuf, Vec<u8>)>,
+    /// It holds for the tree's `.gitignore` files, too.
+    pub case: Case,
 }
 
-pub fn of_repository(git_folder: &Path) -> Result<Vec<u8>, FolderError> {
-    read(git_folder.join("info/exclude"))
+impl Excludes {
+    /// `tree` may be a plain folder.
+    pub fn of(tree: &Path) -> Result<Self, FolderError> {
+        let git = GitFolders::of(tree)?;
+        let config = git_config::load(&git)?;
+        let named = config.path("core.excludesFile").map(git_config::expand).transpose()?;
+        let file = named.or_else(|| env::xdg_config("ignore", &mut env::var));
+        Ok(Self {
+            configured: file.map_or(Ok(Vec::new()), |file| read(&tree.join(file)))?,
+            of_repository: read(&git.common.join("info/exclude"))?,
+            off_disk: match git_config::is_on(&config, "core.sparseCheckout")? {
+                true => off_disk(tree, &git, &config)?,
+                false => Vec::new(),
+            },
+            case: if git_config::is_on(&config, "core.ignoreCase")? { Case::Fold } else { Case::Sensitive },
+        })
+    }
 }
 
-/// The repository's own configuration is not asked, since it may come from anybody.
-fn configured(git_folder: &Path) -> gix::Result<Option<PathBuf>> {
-    let files = [Source::System, Source::Git, Source::User].into_iter().filter_map(|source| {
-        Some(Metadata::from(source).at(source.storage_location(&mut env::var).filter(|path| path.is_file())?))
-    });
-    let home = env::home_dir();
-    let paths = interpolate::Context { home_dir: home.as_deref(), ..Default::default() };
-    let conditions = includes::conditional::Context { git_dir: Some(git_folder), ..Default::default() };
-    let options = init::Options { includes: includes::Options::follow(paths, conditions), ..Default::default() };
-    let named = File::from_paths_metadata(files, options)?.and_then(|config| config.path("core.excludesFile"));
-    named.map(|path| if path.is_empty() { Ok(PathBuf::new()) } else { path.interpolate(paths) }).transpose()
-}
-
-/// One that is there and cannot be used might hide anything.
-fn read(path: PathBuf) -> Result<Vec<u8>, FolderError> {
-    let bytes = match fs::metadata(&path) {
-        Ok(file) if file.len() > MAX_BYTES => Err(io::Error::other(format!("it is over {} MiB", MAX_BYTES >> 20))),
-        Ok(file) if file.is_file() => fs::read(&path),
-        _ => Ok(Vec::new()),
+fn off_disk(tree: &Path, git: &GitFolders, config: &File) -> Result<Vec<(PathBuf, Vec<u8>)>, FolderError> {
+    let is_sha256 = config.string("extensions.objectFormat").is_some_and(|format| format == "sha256");
+    let hash = if is_sha256 { Kind::Sha256 } else { Kind::Sha1 };
+    let Some(index) = GitIndex::read(&git.own, hash) else { return Ok(Vec::new()) };
+    let path = git.common.join("objects");
+    let objects = gix::odb::at(&path, hash).map_err(|cause| FolderError::Read { path, cause })?;
+    let blob = |id: ObjectId| match objects.try_header(&id).map_err(io::Error::other)? {
+        // A partial clone may never have fetched it.
+        None => Ok(Vec::new()),
+        Some(header) if header.size() > MAX_BYTES => Err(io::ErrorKind::FileTooLarge.into()),
+        Some(_) => Ok(objects.find_blob(&id, &mut Vec::new()).map_err(io::Error::other)?.data.to_vec()),
     };
-    bytes.map_err(|cause| FolderError::Read { path, cause })
+    let wanted = index.skipped_named(GIT_IGNORE).filter(|(way, _)| tree.join(way).is_dir());
+    wanted
+        .map(|(way, id)| match blob(id) {
+            Ok(bytes) => Ok((way, bytes)),
+            Err(cause) => Err(FolderError::Read { path: tree.join(way).join(GIT_IGNORE), cause }),
+        })
+        .collect()
 }

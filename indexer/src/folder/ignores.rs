@@ -9,8 +9,10 @@ use std::{
 };
 
 use codeindex_crds::FolderRoot;
+use foldhash::HashMap;
+use gix::glob::pattern::Case;
 
-use super::{FolderError, checkout::Checkout, excludes, open::Folder};
+use super::{FolderError, excludes::Excludes, open::Folder};
 use crate::patterns::{OWN_IGNORE, Patterns};
 
 pub const GIT_IGNORE: &str = ".gitignore";
@@ -35,13 +37,36 @@ struct Layer {
 }
 
 #[derive(Clone, Default)]
-struct Layers(Option<Arc<Layer>>);
+struct Layers {
+    innermost: Option<Arc<Layer>>,
+    /// For the layers that are added next.
+    case: Case,
+    /// [`Excludes::off_disk`], by place.
+    off_disk: Arc<HashMap<PathBuf, Vec<u8>>>,
+}
 
 impl Layers {
+    /// Git's rules at the top of a working tree.
+    fn of_git(top: &Path, excludes: Excludes) -> Self {
+        let mut layers = Self::default();
+        layers.push(top, NEVER_SOURCE, Verdict::IgnoredUnlessTracked);
+        layers.exclude(top, excludes);
+        layers
+    }
+
+    fn exclude(&mut self, top: &Path, excludes: Excludes) {
+        self.case = excludes.case;
+        self.off_disk = Arc::new(excludes.off_disk.into_iter().map(|(way, bytes)| (top.join(way), bytes)).collect());
+        for bytes in [&excludes.configured, &excludes.of_repository] {
+            self.push(top, bytes, Verdict::IgnoredUnlessTracked);
+        }
+    }
+
     fn push(&mut self, base: &Path, bytes: &[u8], verdict: Verdict) {
-        let patterns = Patterns::parse(bytes);
+        let patterns = Patterns::parse(bytes, self.case);
         if !patterns.is_empty() {
-            self.0 = Some(Arc::new(Layer { base: base.into(), patterns, verdict, outer: self.0.take() }));
+            let outer = self.innermost.take();
+            self.innermost = Some(Arc::new(Layer { base: base.into(), patterns, verdict, outer }));
         }
     }
 
@@ -51,7 +76,7 @@ impl Layers {
             let path = rest.strip_prefix(b"/").unwrap_or(rest);
             Some(if layer.patterns.ignore(path, is_folder)? { layer.verdict } else { Verdict::Kept })
         };
-        std::iter::successors(self.0.as_deref(), |layer| layer.outer.as_deref())
+        std::iter::successors(self.innermost.as_deref(), |layer| layer.outer.as_deref())
             .find_map(decide)
             .unwrap_or(Verdict::Kept)
     }
@@ -68,47 +93,47 @@ pub struct Ignores {
 }
 
 impl Ignores {
-    /// What holds at `place` before its own files are read.
+    /// What holds at `place` before its own files are read. `working_tree` is where it really is, if it is a Git repository.
     pub fn above(
         root: &FolderRoot,
         place: &Path,
-        checkout: Option<&Checkout>,
+        working_tree: Option<&Path>,
         volume: &Path,
     ) -> Result<Self, FolderError> {
         let mut bare =
             Self { git: Layers::default(), own: Layers::default(), registry: Layers::default(), volume: volume.into() };
         bare.registry.push(&root.path, root.ignore.join("\n").as_bytes(), Verdict::Ignored);
+        if let Some(tree) = working_tree {
+            let inside = steps(&root.path, place).try_fold(bare, |ignores, (outer, _)| ignores.passing(outer))?;
+            return Ok(Self { git: Layers::of_git(place, Excludes::of(tree)?), ..inside });
+        }
 
         // A folder inside a repository is under that repository's rules, unless they ignore the folder itself.
-        let enclosing = || root.path.ancestors().find(|folder| folder.join(".git").exists());
-        let top = checkout.is_none().then(enclosing).flatten().unwrap_or(&root.path);
-        let git_folder = checkout.map_or_else(|| top.join(".git"), |checkout| checkout.common.clone());
-        let (global, exclude) = (excludes::global(&git_folder)?, excludes::of_repository(&git_folder)?);
-        let git_rules_at = |base: &Path, exclude: &[u8]| {
-            let mut layers = Layers::default();
-            for bytes in [NEVER_SOURCE, &global, exclude] {
-                layers.push(base, bytes, Verdict::IgnoredUnlessTracked);
-            }
-            layers
-        };
-        let mut ignores = Self { git: git_rules_at(top, &exclude), ..bare.clone() };
-        let steps: Vec<_> = place.ancestors().take_while(|folder| folder.starts_with(top)).collect();
-        for pair in steps.windows(2).rev() {
-            let (inner, outer) = (pair[0], pair[1]);
-            let inside = match Folder::open(outer) {
-                // A link to a repository, or a folder that has gone.
-                Err(cause) if cause.kind() != io::ErrorKind::PermissionDenied => Ok(ignores),
-                opened => opened.and_then(|folder| ignores.within(&folder, outer, false)),
-            };
-            ignores = inside.map_err(|cause| FolderError::Read { path: outer.into(), cause })?;
+        let top = root.path.ancestors().find(|folder| folder.join(".git").exists()).unwrap_or(&root.path);
+        let mut ignores = Self { git: Layers::of_git(top, Excludes::of(top)?), ..bare.clone() };
+        for (outer, inner) in steps(top, place) {
+            ignores = ignores.passing(outer)?;
             if root.path.starts_with(inner) && ignores.verdict(inner, true) != Verdict::Kept {
-                ignores = Self { git: git_rules_at(inner, &[]), ..bare.clone() };
+                ignores = Self { git: Layers::of_git(inner, Excludes::of(inner)?), ..bare.clone() };
             }
-        }
-        if checkout.is_some() {
-            ignores.git = git_rules_at(place, &exclude);
         }
         Ok(ignores)
+    }
+
+    fn passing(self, place: &Path) -> Result<Self, FolderError> {
+        let inside = match Folder::open(place) {
+            // A link to a repository, or a folder that has gone.
+            Err(cause) if cause.kind() != io::ErrorKind::PermissionDenied => Ok(self),
+            opened => opened.and_then(|folder| self.within(&folder, place, false)),
+        };
+        inside.map_err(|cause| FolderError::Read { path: place.into(), cause })
+    }
+
+    /// Adds the rules of a Git repository whose files are served as a part of the folder around it.
+    pub fn and_those_of(&self, working_tree: &Path, place: &Path) -> Result<Self, FolderError> {
+        let mut inner = self.clone();
+        inner.git.exclude(place, Excludes::of(working_tree)?);
+        Ok(inner)
     }
 
     /// Adds the folder's own files. As in Git, a link counts for nothing. One that cannot be read might hide anything.
@@ -125,7 +150,7 @@ impl Ignores {
             }
             read => Ok(read.ok()),
         };
-        if let Some(bytes) = read(GIT_IGNORE)? {
+        if let Some(bytes) = read(GIT_IGNORE)?.or_else(|| self.git.off_disk.get(place).cloned()) {
             inner.git.push(place, &bytes, Verdict::IgnoredUnlessTracked);
         }
         if let Some(bytes) = read(OWN_IGNORE)? {
@@ -147,9 +172,15 @@ impl Ignores {
 
     /// Whether a file in the folder at `place` is [`Verdict::Ignored`]. That spares matching Git's own patterns.
     pub fn leaves_out_even_if_tracked(&self, place: &Path, name: &OsStr) -> bool {
-        let mut ours = [&self.registry, &self.own].into_iter().filter(|layers| layers.0.is_some());
+        let mut ours = [&self.registry, &self.own].into_iter().filter(|layers| layers.innermost.is_some());
         name == ".git" || ours.any(|layers| layers.verdict(&place.join(name), false) == Verdict::Ignored)
     }
+}
+
+/// Each folder on the way down, with the next one.
+fn steps<'a>(top: &Path, place: &'a Path) -> impl Iterator<Item = (&'a Path, &'a Path)> {
+    let upwards = place.ancestors().skip(1).zip(place.ancestors());
+    upwards.take_while(|(outer, _)| outer.starts_with(top)).collect::<Vec<_>>().into_iter().rev()
 }
 
 /// A build tool's output, or a bare repository, whose configuration may hold a password.

@@ -7,6 +7,7 @@ mod checkout;
 mod discover;
 mod disk;
 mod excludes;
+mod git_config;
 mod ignores;
 mod memory;
 mod open;
@@ -24,7 +25,7 @@ use checkout::Checkout;
 use codeindex_crds::Folders;
 use codeindex_hosts::Listed;
 use codeindex_volume::{Hint, Omissions, Repo, Volume};
-use discover::discover;
+use discover::{Project, discover};
 use tokio::task::spawn_blocking;
 
 use crate::{
@@ -50,7 +51,7 @@ pub enum FolderError {
     Gone(PathBuf),
     #[error("cannot read {}: {cause}", .path.display())]
     Read { path: PathBuf, cause: io::Error },
-    #[error("cannot tell from your Git configuration which files to ignore: {0}")]
+    #[error("cannot tell from Git's configuration which files to ignore: {0}")]
     GitConfig(gix::Error),
     #[error("cannot write a snapshot: {0}")]
     Write(#[from] io::Error),
@@ -80,7 +81,12 @@ pub fn list(
         // A root can come and go, too.
         let names = names.clone();
         observe(observing, root.path.parent().unwrap_or(&root.path), move |name| names.iter().any(|it| it == name));
-        let found = discover(root, volume.root(), observing);
+        let found = discover(root, volume.root(), observing).unwrap_or_else(|_| {
+            // Nothing is known to have gone, and the root's snapshot will say what is wrong.
+            let own = known.iter().filter(|repo| root_of(folders, repo).is_some_and(|its| its.name == root.name));
+            repos.extend(own.map(|repo| listed(repo.host_id.clone(), repo.path.clone())));
+            vec![Project { name: root.name.clone(), place: root.path.clone(), path: root.path.clone() }]
+        });
         repos.extend(found.into_iter().filter_map(|project| Some(listed(disk::id_of(&project.path)?, project.name))));
     }
     // Of two ways to one folder, the listing keeps the later. That should be the first that was found.
@@ -141,12 +147,16 @@ pub async fn take(
     let cancel = workshop.cancel.clone();
     let (commit, omissions) = spawn_blocking(move || {
         let inner = match place == root.path && checkout.is_none() {
-            true => discover(&root, workshop.volume.root(), None).into_iter().map(|project| project.place).collect(),
+            true => discover(&root, workshop.volume.root(), None)?.into_iter().map(|project| project.place).collect(),
             false => Default::default(),
         };
-        omissions.is_sparse = checkout.iter().flat_map(|checkout| &checkout.index).any(|index| index.is_sparse(&path));
         let request = snapshot::Request {
-            ignores: ignores::Ignores::above(&root, &place, checkout.as_ref(), workshop.volume.root())?,
+            ignores: ignores::Ignores::above(
+                &root,
+                &place,
+                checkout.as_ref().map(|_| path.as_path()),
+                workshop.volume.root(),
+            )?,
             path: &path,
             place: &place,
             inner,

@@ -66,12 +66,20 @@ impl Folder {
     }
 
     pub fn read(&self, path: impl AsRef<Path>, limit: u64) -> io::Result<Vec<u8>> {
-        let file = self.file(path)?;
-        let mut bytes = Vec::with_capacity(file.metadata()?.len().min(limit) as usize + 1);
-        file.take(limit + 1).read_to_end(&mut bytes)?;
-        if bytes.len() as u64 > limit {
-            return Err(io::Error::new(io::ErrorKind::FileTooLarge, format!("it is over {} MiB", limit >> 20)));
-        }
-        Ok(bytes)
+        read_up_to(self.file(path)?, limit)
     }
+}
+
+/// For a regular file outside the working tree. Whatever a link leads to costs neither a wait nor more than `limit`.
+pub fn read_through_links(path: &Path, limit: u64) -> io::Result<Vec<u8>> {
+    read_up_to(rustix::fs::open(path, READ.difference(OFlags::NOFOLLOW), Mode::empty())?.into(), limit)
+}
+
+fn read_up_to(file: File, limit: u64) -> io::Result<Vec<u8>> {
+    let mut bytes = Vec::with_capacity(file.metadata()?.len().min(limit) as usize + 1);
+    file.take(limit + 1).read_to_end(&mut bytes)?;
+    if bytes.len() as u64 > limit {
+        return Err(io::Error::new(io::ErrorKind::FileTooLarge, format!("it is over {} MiB", limit >> 20)));
+    }
+    Ok(bytes)
 }

@@ -63,6 +63,8 @@ struct Walk<'a> {
     unread: Mutex<Vec<(PathBuf, io::Error)>>,
     /// For [`Omissions::tracked`].
     left_out: Mutex<BTreeSet<String>>,
+    /// As `left_out`, for a checkout that may be sparse.
+    off_disk: Option<Mutex<Vec<PathBuf>>>,
     began: Timestamp,
     files: AtomicUsize,
 }
@@ -90,20 +92,26 @@ pub fn snapshot(request: Request, mirror: &Path, omissions: &mut Omissions) -> R
         _ => FolderError::Read { path: path.into(), cause },
     })?;
     let ignores = request.ignores.within(&folder, place, checkout.is_some());
+    let index = checkout.and_then(|checkout| checkout.index.as_ref());
     let top = At {
         folder: &folder,
         way: Path::new(""),
         place,
         ignores: ignores.map_err(|cause| FolderError::Read { path: path.into(), cause })?,
-        tracked: checkout.and_then(|checkout| Some(checkout.index.as_ref()?.top().by_name())).unwrap_or_default(),
+        tracked: index.map(|index| index.top().by_name()).unwrap_or_default(),
         is_ignored: false,
     };
     let (pack, memory) = (PackWriter::new(mirror, request.hash)?, Memory::load(mirror, request.hash));
     let (unread, left_out) = Default::default();
-    let walk = Walk { request: &request, pack, memory, unread, left_out, began: Timestamp::now(), files: 0.into() };
+    let off_disk = index.filter(|index| index.skips_files()).map(|_| Mutex::default());
+    let walk =
+        Walk { request: &request, pack, memory, unread, left_out, off_disk, began: Timestamp::now(), files: 0.into() };
     let tree = threads()?.install(|| walk.tree(&top))?;
     record(std::mem::take(&mut walk.unread.lock()), omissions);
     omissions.tracked = std::mem::take(&mut walk.left_out.lock());
+    let off_disk = walk.off_disk.as_ref().map(|ways| std::mem::take(&mut *ways.lock())).unwrap_or_default();
+    omissions.is_sparse = !off_disk.is_empty();
+    omissions.tracked.extend(off_disk.iter().map(|way| way.to_string_lossy().into_owned()));
     let head = checkout.and_then(|checkout| checkout.head);
     if request.cancel.is_cancelled() || tree.is_none() && head.is_none() {
         return Ok(None);
@@ -160,6 +168,11 @@ impl Walk<'_> {
         let path: PathBuf = self.request.path.iter().chain(at.way).collect();
         self.watch(at, &path);
         let listed = at.folder.entries().map_err(|cause| FolderError::Read { path: path.clone(), cause })?;
+        if let Some(off_disk) = &self.off_disk {
+            let present: HashSet<_> = listed.iter().map(|(name, _)| name.as_os_str()).collect();
+            let absent = at.tracked.iter().filter(|(name, _)| !present.contains(*name));
+            off_disk.lock().extend(absent.flat_map(|(name, tracked)| tracked.kept_off_disk(at.way.join(name))));
+        }
         let entries = listed.into_par_iter().filter_map(|(name, kind)| {
             let entry = match self.entry(at, &name, kind) {
                 Err(FolderError::Read { cause, .. }) => {
@@ -253,7 +266,10 @@ impl Walk<'_> {
         if is_ignored && tracked.folder.is_none() {
             return Ok(None);
         }
-        let ignores = parent.ignores.within(folder, place, false).map_err(unread(parent, name))?;
+        let nested = folder.has(".git").then(|| parent.ignores.and_those_of(&self.request.path.join(way), place));
+        let nested = nested.transpose().map_err(io::Error::other).map_err(unread(parent, name))?;
+        let above = nested.as_ref().unwrap_or(&parent.ignores);
+        let ignores = above.within(folder, place, false).map_err(unread(parent, name))?;
         let tracked = tracked.folder.map(TrackedFolder::by_name).unwrap_or_default();
         let tree = self.tree(&At { folder, way, place, ignores, tracked, is_ignored })?;
         Ok(tree.map(|id| (tree::EntryKind::Tree, id)))

@@ -1,11 +1,15 @@
 //! Git's index, one folder at a time, so that a walk never searches all of it.
 
-use std::{ffi::OsStr, os::unix::ffi::OsStrExt, path::Path};
+use std::{
+    ffi::OsStr,
+    fs::Metadata,
+    os::unix::{ffi::OsStrExt, fs::MetadataExt},
+    path::{Path, PathBuf},
+};
 
 use foldhash::HashMap;
 use gix::{
     ObjectId,
-    bstr::ByteSlice,
     hash::Kind,
     index::{
         Entry,
@@ -44,7 +48,10 @@ pub struct Tracked<'a> {
 }
 
 impl GitIndex {
-    pub fn read(path: &Path, hash: Kind, written: (i64, i64)) -> Option<Self> {
+    pub fn read(git_folder: &Path, hash: Kind) -> Option<Self> {
+        let path = git_folder.join("index");
+        let file = path.symlink_metadata().ok().filter(Metadata::is_file)?;
+        let written = (file.mtime(), file.mtime_nsec());
         Some(Self { file: gix::index::File::at(path, hash, true, Default::default()).ok()?, written })
     }
 
@@ -52,10 +59,34 @@ impl GitIndex {
         TrackedFolder { index: self, entries: self.file.entries(), prefix_bytes: 0 }
     }
 
-    /// Whether Git keeps tracked files off the disk. A user may also set that flag by hand, on a file that is there.
-    pub fn is_sparse(&self, tree: &Path) -> bool {
-        let mut skipped = self.file.entries().iter().filter(|entry| entry.flags.contains(Flags::SKIP_WORKTREE));
-        skipped.any(|entry| tree.join(entry.path(&self.file).to_path_lossy()).symlink_metadata().is_err())
+    /// Whether it may be a sparse checkout. A user may also set the flag by hand, on a file that is there.
+    pub fn skips_files(&self) -> bool {
+        self.file.entries().iter().any(is_skipped)
+    }
+
+    /// The folder and blob of each skipped file of that name.
+    pub fn skipped_named(&self, name: &str) -> impl Iterator<Item = (PathBuf, ObjectId)> {
+        self.file.entries().iter().filter(|entry| is_skipped(entry)).filter_map(move |entry| {
+            let path = Path::new(OsStr::from_bytes(entry.path(&self.file)));
+            Some((path.parent().filter(|_| path.ends_with(name))?.to_owned(), entry.id))
+        })
+    }
+}
+
+fn is_skipped(entry: &Entry) -> bool {
+    entry.flags.contains(Flags::SKIP_WORKTREE)
+}
+
+impl Tracked<'_> {
+    /// Of this file or folder at `way`, which is not on the disk, the parts that Git keeps off it, in the fewest paths.
+    pub fn kept_off_disk(self, way: PathBuf) -> Vec<PathBuf> {
+        match self.folder {
+            Some(folder) if !folder.entries.iter().all(is_skipped) => {
+                folder.by_name().into_iter().flat_map(|(name, inner)| inner.kept_off_disk(way.join(name))).collect()
+            }
+            _ if self.file.is_some_and(|file| !is_skipped(file.entry)) => Vec::new(),
+            _ => vec![way],
+        }
     }
 }
 

@@ -151,9 +151,7 @@ fn caveat(published: &Arc<Repo>, version: Option<&Arc<Repo>>) -> Option<&'static
         (Some(_), Some(_)) => Some("its last sync failed, so it may be out of date."),
         (None, Some(_)) => Some("its sync failed, so it cannot be searched."),
         _ if published.omissions.is_unmounted => Some("its disk is not mounted; this is how it last was."),
-        _ if published.omissions.is_sparse => {
-            Some("it is a sparse checkout; the other files are not searched, and look deleted in its newest commit.")
-        }
+        _ if published.omissions.is_sparse => Some("it is a sparse checkout; only the files on disk are searched."),
         _ if published.omissions.unreadable > 0 => Some("some of its files cannot be read; list_repos says which."),
         _ => None,
     }

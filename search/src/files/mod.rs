@@ -104,7 +104,9 @@ fn missing(mirror: &Mirror, commit: &Commit, path: &str) -> Result<Error, Error>
     }
     if mirror.is_left_out(commit, path) {
         let advice = "Its last committed version is at ref=HEAD~1";
-        return Ok(Error::Invalid(format!("`{path}` is left out: it is ignored, too large or unreadable. {advice}.")));
+        return Ok(Error::Invalid(format!(
+            "`{path}` is left out: it is ignored, too large, unreadable or not checked out. {advice}."
+        )));
     }
     let mut namesakes = Vec::new();
     let searched = mirror.each_change(None, commit, &Namesakes(file_name(path)), &mut |change| {

@@ -158,7 +158,7 @@ impl Mirror<'_> {
         })
     }
 
-    /// Whether `commit` is the snapshot of a working tree, and lacks tracked files that are on the disk.
+    /// Whether `commit` is the snapshot of a working tree, and lacks tracked files that were not deleted.
     pub fn leaves_out_tracked_files(&self, commit: &Commit) -> bool {
         !self.repo.repo().omissions.tracked.is_empty() && self.refs.iter().any(|served| commit.id == served.commit)
     }

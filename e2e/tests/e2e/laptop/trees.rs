@@ -154,6 +154,79 @@ fn ignore_files_outside_the_tree_are_found_as_git_finds_them() -> Result<()> {
 }
 
 #[test]
+fn every_kind_of_checkout_ignores_what_git_says_it_does() -> Result<()> {
+    let laptop = Laptop::new()?;
+    let (origin, code) = (laptop.repo("origin")?, Repo { path: laptop.home.join("code") });
+    origin.commit(&[("README", "first")])?;
+    let url = format!("file://{}", origin.path.display());
+    let outer = laptop.repo("code/outer")?;
+    outer.git(["-c", "protocol.file.allow=always", "submodule", "add", &url, "module"])?;
+    origin.git(["worktree", "add", "../code/worktree"])?;
+    origin.git(["config", "extensions.worktreeConfig", "true"])?;
+    code.git(["init", "--separate-git-dir=../apart.git", "apart"])?;
+    for way in ["plain", "linked", "1/2/3/deep", "outer/nested"] {
+        code.git(["init", way])?;
+    }
+    fs::rename(code.path.join("linked/.git"), laptop.home.join("linked.git"))?;
+    symlink(laptop.home.join("linked.git"), code.path.join("linked/.git"))?;
+
+    let ways = ["1/2/3/deep", "apart", "linked", "outer/module", "outer/nested", "plain", "worktree"];
+    laptop.write("team.config", "[core]\nexcludesFile = .private\nignoreCase = true\n")?;
+    for way in ways {
+        let repo = Repo { path: code.path.join(way) };
+        let condition = format!("includeIf.onbranch:{}.path", repo.git(["branch", "--show-current"])?);
+        repo.git(["config", "--worktree", &condition, &laptop.home.join("team.config").to_string_lossy()])?;
+        repo.write(repo.git(["rev-parse", "--git-path", "info/exclude"])?, "excluded\n")?;
+        repo.write(".private", "configured\n")?;
+        repo.write(".gitignore", "Secret\n*.Bak\n")?;
+        for name in ["kept", "excluded", "configured", "sECRET", "a.bAK"] {
+            repo.write(format!("sub/{name}"), "needle")?;
+        }
+        assert_eq!(repo.git(["grep", "--untracked", "-l", "needle"])?, "sub/kept");
+        assert_eq!(laptop.agent(&[&format!("code/{way}/sub")])?.files("needle")?, ["local/sub kept"], "{way}");
+    }
+    let mut found: Vec<_> = laptop.agent(&["code"])?.files("needle")?.iter().map(|it| it.replace(' ', "/")).collect();
+    found.sort();
+    assert_eq!(found, ways.map(|way| format!("local/code/{way}/sub/kept")));
+    Ok(())
+}
+
+#[test]
+fn a_configuration_that_cannot_be_used_is_named_and_not_quoted() -> Result<()> {
+    let laptop = Laptop::new()?;
+    laptop.write("password", "hunter2 !\n")?;
+    let cases = [
+        ("quotes", "~/password", "password: it is not a valid Git configuration"),
+        ("circles", "config", "includes over 100 files"),
+        ("large", "~/large.config", "large.config: it is over 1 MiB"),
+    ];
+    laptop.write("large.config", "# comment\n".repeat(200_000))?;
+    for (name, included, _) in cases {
+        laptop.repo(&format!("code/{name}"))?.write("a.txt", "needle")?;
+        laptop.write(&format!("code/{name}/.git/config"), format!("[Include]\nPath = {included}\n"))?;
+    }
+    let mut agent = laptop.agent(&["code"])?;
+    for (name, _, cause) in cases {
+        let listed = agent.call("list_repos", json!({"query": name}))?;
+        assert!(listed.contains(cause) && !listed.contains("hunter2"), "{listed}");
+    }
+    Ok(())
+}
+
+#[test]
+fn a_folder_whose_rules_cannot_be_read_keeps_its_repositories() -> Result<()> {
+    let laptop = Laptop::new()?;
+    laptop.repo("code/api")?.commit(&[("a.txt", "needle")])?;
+    assert_eq!(laptop.agent(&["code"])?.files("needle")?, ["local/code/api a.txt"]);
+    laptop.wait_until_nothing_runs()?;
+    laptop.write(".gitconfig", "[core\n")?;
+    let mut agent = laptop.agent(&["code"])?;
+    wait_for_text("cannot tell from Git's configuration", || agent.call("list_repos", json!({"query": "api"})))?;
+    assert_eq!(agent.files("needle")?, ["local/code/api a.txt"]);
+    Ok(())
+}
+
+#[test]
 fn a_tracked_file_that_is_left_out_does_not_look_deleted() -> Result<()> {
     let laptop = Laptop::new()?;
     let repo = laptop.repo("app")?;
@@ -301,13 +374,34 @@ fn line_endings_change_no_match_and_a_bare_repository_is_no_code() -> Result<()>
 }
 
 #[test]
-fn a_sparse_checkout_is_said_to_be_one() -> Result<()> {
+fn what_a_sparse_checkout_keeps_off_the_disk_does_not_look_deleted() -> Result<()> {
+    let laptop = Laptop::new()?;
+    for index in ["sparse-index", "no-sparse-index"] {
+        let repo = laptop.repo(index)?;
+        let paths = ["kept/a.txt", "away/b.txt", "mixed/kept/gone.txt", "mixed/away/c.txt"];
+        repo.commit(&paths.map(|path| (path, path)))?;
+        repo.git(["sparse-checkout", "set", "--cone", &format!("--{index}"), "kept", "mixed/kept"])?;
+        fs::remove_dir_all(repo.path.join("mixed"))?;
+        let mut agent = laptop.agent(&[index])?;
+        let diff = agent.call("git_diff", json!({"repo": index, "mode": "summary"}))?;
+        assert_eq!(paths.map(|path| diff.contains(path)), [false, false, true, false], "{diff}");
+        assert!(diff.contains("it is a sparse checkout"), "{diff}");
+        let read = agent.try_call("read_file", json!({"repo": index, "path": "away/b.txt"}))?.text;
+        assert!(read.contains("not checked out"), "{read}");
+    }
+    Ok(())
+}
+
+#[test]
+fn an_ignore_file_that_is_not_checked_out_still_counts() -> Result<()> {
     let laptop = Laptop::new()?;
     let repo = laptop.repo("app")?;
-    repo.commit(&[("kept/a.txt", "needle"), ("away/b.txt", "needle")])?;
-    repo.git(["sparse-checkout", "set", "kept"])?;
-    let answer = laptop.agent(&["app"])?.call("git_diff", json!({"repo": "app"}))?;
-    assert!(answer.contains("it is a sparse checkout"), "{answer}");
+    repo.commit(&[(".gitignore", "*.secret\n"), ("src/.gitignore", "/local\n"), ("src/a.txt", "first")])?;
+    repo.git(["sparse-checkout", "set", "--no-cone", "*.txt"])?;
+    ["src/kept", "src/local", "src/a.secret"].iter().try_for_each(|path| repo.write(path, "needle"))?;
+    assert_eq!(repo.git(["status", "--short"])?, "?? src/kept");
+    assert_eq!(laptop.agent(&["app"])?.files("needle")?, ["local/app src/kept"]);
+    assert_eq!(laptop.agent(&["app/src"])?.files("needle")?, ["local/src kept"]);
     Ok(())
 }
 
