@@ -1,17 +1,13 @@
 //! What Git ignores in a working tree by anything but the `.gitignore` files on the disk.
 
-use std::{
-    io,
-    path::{Path, PathBuf},
-};
+use std::path::{Path, PathBuf};
 
-use gix::{ObjectId, config::File, glob::pattern::Case, hash::Kind, objs::FindExt, odb::Header, path::env};
+use gix::{glob::pattern::Case, path::env};
 
 use super::{
     FolderError,
     git_config::{self, GitFolders, read},
-    ignores::{GIT_IGNORE, MAX_BYTES},
-    tracked::GitIndex,
+    off_disk,
 };
 
 pub struct Excludes {
@@ -36,31 +32,10 @@ impl Excludes {
             configured: file.map_or(Ok(Vec::new()), |file| read(&tree.join(file)))?,
             of_repository: read(&git.common.join("info/exclude"))?,
             off_disk: match git_config::is_on(&config, "core.sparseCheckout")? {
-                true => off_disk(tree, &git, &config)?,
+                true => off_disk::ignore_files(tree, &git, &config)?,
                 false => Vec::new(),
             },
             case: if git_config::is_on(&config, "core.ignoreCase")? { Case::Fold } else { Case::Sensitive },
         })
     }
-}
-
-fn off_disk(tree: &Path, git: &GitFolders, config: &File) -> Result<Vec<(PathBuf, Vec<u8>)>, FolderError> {
-    let is_sha256 = config.string("extensions.objectFormat").is_some_and(|format| format == "sha256");
-    let hash = if is_sha256 { Kind::Sha256 } else { Kind::Sha1 };
-    let Some(index) = GitIndex::read(&git.own, hash) else { return Ok(Vec::new()) };
-    let path = git.common.join("objects");
-    let objects = gix::odb::at(&path, hash).map_err(|cause| FolderError::Read { path, cause })?;
-    let blob = |id: ObjectId| match objects.try_header(&id).map_err(io::Error::other)? {
-        // A partial clone may never have fetched it.
-        None => Ok(Vec::new()),
-        Some(header) if header.size() > MAX_BYTES => Err(io::ErrorKind::FileTooLarge.into()),
-        Some(_) => Ok(objects.find_blob(&id, &mut Vec::new()).map_err(io::Error::other)?.data.to_vec()),
-    };
-    let wanted = index.skipped_named(GIT_IGNORE).filter(|(way, _)| tree.join(way).is_dir());
-    wanted
-        .map(|(way, id)| match blob(id) {
-            Ok(bytes) => Ok((way, bytes)),
-            Err(cause) => Err(FolderError::Read { path: tree.join(way).join(GIT_IGNORE), cause }),
-        })
-        .collect()
 }

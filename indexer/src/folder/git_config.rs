@@ -39,6 +39,11 @@ impl GitFolders {
     }
 }
 
+/// Git passes over a `.git` that leads to no repository.
+pub fn is_working_tree(folder: &Path) -> bool {
+    GitFolders::of(folder).map_or(true, |git| git.own.join("HEAD").exists())
+}
+
 /// A file that Git would follow links to. One that is there and cannot be used might hide anything.
 pub fn read(path: &Path) -> Result<Vec<u8>, FolderError> {
     let is_file = fs::metadata(path).is_ok_and(|file| file.is_file());
@@ -64,21 +69,31 @@ pub fn load(git: &GitFolders) -> Result<File, FolderError> {
         ..Default::default()
     };
     let home = env::home_dir();
-    let includes = includes::Options::follow(from_home(home.as_deref()), conditions);
-    let config = File::from_paths_metadata(files, init::Options { includes, ..Default::default() });
-    Ok(config.map_err(FolderError::GitConfig)?.unwrap_or_default())
+    let mut includes = includes::Options::follow(from_home(home.as_deref()), conditions);
+    includes.allow_missing_git_dir_parents = true;
+    let options = init::Options { includes, ..Default::default() };
+    let mut config = File::from_paths_metadata(files, options).map_err(unusable)?.unwrap_or_default();
+    if let Some(of_environment) = File::from_env(options).map_err(unusable)? {
+        config.append(of_environment).map_err(unusable)?;
+    }
+    Ok(config)
 }
 
 pub fn is_on(config: &File, key: &str) -> Result<bool, FolderError> {
-    Ok(config.boolean(key).map_err(FolderError::GitConfig)? == Some(true))
+    Ok(config.boolean(key).map_err(|_| FolderError::GitConfig(format!("{key} is neither true nor false")))?
+        == Some(true))
 }
 
 /// With `~` expanded.
 pub fn expand(path: gix::config::Path) -> Result<PathBuf, FolderError> {
     match path.is_empty() {
         true => Ok(PathBuf::new()),
-        false => path.interpolate(from_home(env::home_dir().as_deref())).map_err(FolderError::GitConfig),
+        false => path.interpolate(from_home(env::home_dir().as_deref())).map_err(unusable),
     }
+}
+
+fn unusable(error: gix::Error) -> FolderError {
+    FolderError::GitConfig(format!("{error:#}"))
 }
 
 fn from_home(home_dir: Option<&Path>) -> interpolate::Context<'_> {

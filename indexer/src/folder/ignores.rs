@@ -12,7 +12,7 @@ use codeindex_crds::FolderRoot;
 use foldhash::HashMap;
 use gix::glob::pattern::Case;
 
-use super::{FolderError, excludes::Excludes, open::Folder};
+use super::{FolderError, excludes::Excludes, git_config::is_working_tree, open::Folder};
 use crate::patterns::{OWN_IGNORE, Patterns};
 
 pub const GIT_IGNORE: &str = ".gitignore";
@@ -103,13 +103,13 @@ impl Ignores {
         let mut bare =
             Self { git: Layers::default(), own: Layers::default(), registry: Layers::default(), volume: volume.into() };
         bare.registry.push(&root.path, root.ignore.join("\n").as_bytes(), Verdict::Ignored);
-        if let Some(tree) = working_tree {
+        if let Some(tree) = working_tree.filter(|tree| is_working_tree(tree)) {
             let inside = steps(&root.path, place).try_fold(bare, |ignores, (outer, _)| ignores.passing(outer))?;
             return Ok(Self { git: Layers::of_git(place, Excludes::of(tree)?), ..inside });
         }
 
         // A folder inside a repository is under that repository's rules, unless they ignore the folder itself.
-        let top = root.path.ancestors().find(|folder| folder.join(".git").exists()).unwrap_or(&root.path);
+        let top = root.path.ancestors().find(|folder| is_working_tree(folder)).unwrap_or(&root.path);
         let mut ignores = Self { git: Layers::of_git(top, Excludes::of(top)?), ..bare.clone() };
         for (outer, inner) in steps(top, place) {
             ignores = ignores.passing(outer)?;

@@ -9,7 +9,9 @@ mod disk;
 mod excludes;
 mod git_config;
 mod ignores;
+mod left_out;
 mod memory;
+mod off_disk;
 mod open;
 mod snapshot;
 mod tracked;
@@ -52,7 +54,7 @@ pub enum FolderError {
     #[error("cannot read {}: {cause}", .path.display())]
     Read { path: PathBuf, cause: io::Error },
     #[error("cannot tell from Git's configuration which files to ignore: {0}")]
-    GitConfig(gix::Error),
+    GitConfig(String),
     #[error("cannot write a snapshot: {0}")]
     Write(#[from] io::Error),
     #[error("{} has over {} files; ignore some, or name the folders in it that matter", .0.display(), snapshot::MAX_FILES)]

@@ -75,6 +75,16 @@ pub fn read_through_links(path: &Path, limit: u64) -> io::Result<Vec<u8>> {
     read_up_to(rustix::fs::open(path, READ.difference(OFlags::NOFOLLOW), Mode::empty())?.into(), limit)
 }
 
+/// For files that a library will open by path. It would wait for ever on a pipe, and read a device without end.
+pub fn refuse_special(folder: &Path, name_prefix: &str) -> io::Result<()> {
+    let entries = folder.read_dir().into_iter().flatten().flatten();
+    let mut named = entries.filter(|entry| entry.file_name().as_bytes().starts_with(name_prefix.as_bytes()));
+    match named.find(|entry| entry.path().metadata().is_ok_and(|it| !it.is_file() && !it.is_dir())) {
+        Some(entry) => Err(io::Error::other(format!("{} is not a regular file", entry.path().display()))),
+        None => Ok(()),
+    }
+}
+
 fn read_up_to(file: File, limit: u64) -> io::Result<Vec<u8>> {
     let mut bytes = Vec::with_capacity(file.metadata()?.len().min(limit) as usize + 1);
     file.take(limit + 1).read_to_end(&mut bytes)?;

@@ -1,7 +1,7 @@
 //! Writes a working tree into a mirror, as a commit whose parent is its HEAD.
 
 use std::{
-    collections::{BTreeSet, HashSet},
+    collections::HashSet,
     ffi::OsStr,
     hash::BuildHasher,
     io::{self, Read},
@@ -26,15 +26,16 @@ use super::{
     FolderError, Observing,
     checkout::Checkout,
     ignores::{GIT_IGNORE, Ignores, Verdict, holds_no_source},
+    left_out::LeftOut,
     memory::{Key, Memory},
     observe,
     open::Folder,
-    tracked::{Tracked, TrackedFile, TrackedFolder},
+    tracked::{GitIndex, Tracked, TrackedFile, TrackedFolder},
 };
 use crate::{mirror::PackWriter, patterns::OWN_IGNORE};
 
 pub const MAX_FILES: usize = 2_000_000;
-const MAX_DEPTH: usize = 100;
+pub const MAX_DEPTH: usize = 100;
 const MAX_THREADS: usize = 8;
 /// A thread that waits for one folder takes up others, on top of the same stack.
 const STACK_BYTES: usize = 32 << 20;
@@ -59,12 +60,8 @@ struct Walk<'a> {
     request: &'a Request<'a>,
     pack: PackWriter,
     memory: Memory,
-    /// By way from the top of the working tree.
-    unread: Mutex<Vec<(PathBuf, io::Error)>>,
-    /// For [`Omissions::tracked`].
-    left_out: Mutex<BTreeSet<String>>,
-    /// As `left_out`, for a checkout that may be sparse.
-    off_disk: Option<Mutex<Vec<PathBuf>>>,
+    left_out: Mutex<LeftOut>,
+    may_be_sparse: bool,
     began: Timestamp,
     files: AtomicUsize,
 }
@@ -102,16 +99,11 @@ pub fn snapshot(request: Request, mirror: &Path, omissions: &mut Omissions) -> R
         is_ignored: false,
     };
     let (pack, memory) = (PackWriter::new(mirror, request.hash)?, Memory::load(mirror, request.hash));
-    let (unread, left_out) = Default::default();
-    let off_disk = index.filter(|index| index.skips_files()).map(|_| Mutex::default());
+    let (left_out, may_be_sparse) = (Mutex::default(), index.is_some_and(GitIndex::skips_files));
     let walk =
-        Walk { request: &request, pack, memory, unread, left_out, off_disk, began: Timestamp::now(), files: 0.into() };
+        Walk { request: &request, pack, memory, left_out, may_be_sparse, began: Timestamp::now(), files: 0.into() };
     let tree = threads()?.install(|| walk.tree(&top))?;
-    record(std::mem::take(&mut walk.unread.lock()), omissions);
-    omissions.tracked = std::mem::take(&mut walk.left_out.lock());
-    let off_disk = walk.off_disk.as_ref().map(|ways| std::mem::take(&mut *ways.lock())).unwrap_or_default();
-    omissions.is_sparse = !off_disk.is_empty();
-    omissions.tracked.extend(off_disk.iter().map(|way| way.to_string_lossy().into_owned()));
+    std::mem::take(&mut *walk.left_out.lock()).record(omissions);
     let head = checkout.and_then(|checkout| checkout.head);
     if request.cancel.is_cancelled() || tree.is_none() && head.is_none() {
         return Ok(None);
@@ -130,18 +122,6 @@ pub fn snapshot(request: Request, mirror: &Path, omissions: &mut Omissions) -> R
 fn threads() -> io::Result<ThreadPool> {
     let count = std::thread::available_parallelism()?.get().min(MAX_THREADS);
     ThreadPoolBuilder::new().num_threads(count).stack_size(STACK_BYTES).build().map_err(io::Error::other)
-}
-
-/// In order, so that the same tree gives the same examples.
-fn record(mut unread: Vec<(PathBuf, io::Error)>, omissions: &mut Omissions) {
-    unread.sort_by(|a, b| a.0.cmp(&b.0));
-    for (way, cause) in unread {
-        match cause.kind() {
-            io::ErrorKind::NotFound => {}
-            io::ErrorKind::FileTooLarge => omissions.too_large(&way.to_string_lossy(), &cause.to_string()),
-            _ => omissions.unreadable(&way.to_string_lossy(), &cause.to_string()),
-        }
-    }
 }
 
 impl Walk<'_> {
@@ -168,18 +148,18 @@ impl Walk<'_> {
         let path: PathBuf = self.request.path.iter().chain(at.way).collect();
         self.watch(at, &path);
         let listed = at.folder.entries().map_err(|cause| FolderError::Read { path: path.clone(), cause })?;
-        if let Some(off_disk) = &self.off_disk {
+        if self.may_be_sparse {
             let present: HashSet<_> = listed.iter().map(|(name, _)| name.as_os_str()).collect();
             let absent = at.tracked.iter().filter(|(name, _)| !present.contains(*name));
-            off_disk.lock().extend(absent.flat_map(|(name, tracked)| tracked.kept_off_disk(at.way.join(name))));
+            let off_disk = absent.flat_map(|(name, tracked)| tracked.kept_off_disk(at.way.join(name)));
+            self.left_out.lock().off_disk.extend(off_disk);
         }
         let entries = listed.into_par_iter().filter_map(|(name, kind)| {
             let entry = match self.entry(at, &name, kind) {
+                Err(FolderError::Read { cause, .. }) if cause.kind() == io::ErrorKind::NotFound => return None,
                 Err(FolderError::Read { cause, .. }) => {
-                    if cause.kind() != io::ErrorKind::NotFound {
-                        self.leave_out(at, &name);
-                    }
-                    self.unread.lock().push((at.way.join(name), cause));
+                    self.leave_out(at, &name);
+                    self.left_out.lock().unread.push((at.way.join(name), cause));
                     return None;
                 }
                 entry => entry.transpose()?,
@@ -240,7 +220,7 @@ impl Walk<'_> {
 
     fn leave_out(&self, at: &At, name: &OsStr) {
         if at.tracked.contains_key(name) {
-            self.left_out.lock().insert(at.way.join(name).to_string_lossy().into_owned());
+            self.left_out.lock().tracked.push(at.way.join(name));
         }
     }
 
@@ -260,6 +240,9 @@ impl Walk<'_> {
         }
         if way.iter().count() > MAX_DEPTH {
             return Err(unread(parent, name)(io::Error::other(format!("it is over {MAX_DEPTH} folders deep"))));
+        }
+        if tracked.folder.is_some_and(TrackedFolder::is_collapsed) {
+            return Err(unread(parent, name)(io::Error::other("it is outside the sparse checkout")));
         }
         let folder = &parent.folder.child(name).map_err(unread(parent, name))?;
         let is_ignored = is_ignored || holds_no_source(folder);

@@ -18,6 +18,8 @@ use gix::{
 };
 use rustix::fs::Stat;
 
+use super::{open::refuse_special, snapshot::MAX_DEPTH};
+
 pub struct GitIndex {
     file: gix::index::File,
     /// In seconds and nanoseconds.
@@ -51,6 +53,8 @@ impl GitIndex {
     pub fn read(git_folder: &Path, hash: Kind) -> Option<Self> {
         let path = git_folder.join("index");
         let file = path.symlink_metadata().ok().filter(Metadata::is_file)?;
+        // gix would open the other half of a split index.
+        refuse_special(git_folder, "sharedindex.").ok()?;
         let written = (file.mtime(), file.mtime_nsec());
         Some(Self { file: gix::index::File::at(path, hash, true, Default::default()).ok()?, written })
     }
@@ -81,7 +85,7 @@ impl Tracked<'_> {
     /// Of this file or folder at `way`, which is not on the disk, the parts that Git keeps off it, in the fewest paths.
     pub fn kept_off_disk(self, way: PathBuf) -> Vec<PathBuf> {
         match self.folder {
-            Some(folder) if !folder.entries.iter().all(is_skipped) => {
+            Some(folder) if way.iter().count() < MAX_DEPTH && !folder.entries.iter().all(is_skipped) => {
                 folder.by_name().into_iter().flat_map(|(name, inner)| inner.kept_off_disk(way.join(name))).collect()
             }
             _ if self.file.is_some_and(|file| !is_skipped(file.entry)) => Vec::new(),
@@ -91,6 +95,11 @@ impl Tracked<'_> {
 }
 
 impl<'a> TrackedFolder<'a> {
+    /// Whether a sparse index has one entry for all of it, which tells neither its files nor its ignore rules.
+    pub fn is_collapsed(self) -> bool {
+        matches!(self.entries, [only] if only.mode.is_sparse() && only.path(&self.index.file).len() == self.prefix_bytes)
+    }
+
     pub fn by_name(self) -> HashMap<&'a OsStr, Tracked<'a>> {
         let Self { index, mut entries, prefix_bytes } = self;
         let from_here = |entry: &'a Entry| entry.path(&index.file).get(prefix_bytes..).unwrap_or_default();
