@@ -72,6 +72,7 @@ fn overview(repo: RepoHandle) -> Entry {
     let facts = &repo.repo().facts;
     let state = match repo.index() {
         Some(index) => count(index.stats.files as usize, "file"),
+        None if repo.repo().error.is_some() => "sync failed".to_owned(),
         None if repo.repo().is_empty() => "empty".to_owned(),
         None => "not indexed yet".to_owned(),
     };

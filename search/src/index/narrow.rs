@@ -33,10 +33,13 @@ impl<'a> Selection<'a> {
         let language = filters.language.map(language_named).transpose()?;
         let repos = repos::select(scope, filters.repo)?;
         let mut targets = Vec::with_capacity(repos.len());
-        let (mut unindexed, mut without_ref) = (Vec::new(), Vec::new());
+        let (mut unindexed, mut failed, mut without_ref) = (Vec::new(), Vec::new(), Vec::new());
         for &repo in &repos {
             let Some(index) = repo.index() else {
-                unindexed.extend((!repo.repo().is_empty()).then(|| repo.name()));
+                match repo.repo().error {
+                    Some(_) => failed.push(repo.name()),
+                    None => unindexed.extend((!repo.repo().is_empty()).then(|| repo.name())),
+                }
                 continue;
             };
             let refs = match filters.git_ref {
@@ -55,6 +58,7 @@ impl<'a> Selection<'a> {
             None => "the default branch".to_owned(),
         };
         let mut notices = Vec::from_iter(listing("Not indexed yet, so not searched", &unindexed));
+        notices.extend(listing("Not searched, since the sync failed (list_repos with its name says why)", &failed));
         notices.extend(listing(&format!("Not searched, for lack of {refs}"), &without_ref));
         let mut selection = Self { scope, targets, paths, language, preferred_refs: Vec::new(), refs, notices };
         if let Some(since) = filters.since {

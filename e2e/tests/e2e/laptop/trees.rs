@@ -1,6 +1,6 @@
 //! What of a folder is searchable, and how it follows edits.
 
-use std::{fs, os::unix::fs::symlink, path::PathBuf};
+use std::{fs, os::unix::fs::symlink, path::PathBuf, process::Command};
 
 use anyhow::Result;
 use codeindex_e2e::{
@@ -129,6 +129,11 @@ fn ignore_files_mean_what_they_mean_to_git() -> Result<()> {
     // A part of a repository is under its rules.
     repo.write("sub/other.log", "needle")?;
     assert_eq!(laptop.agent(&["app/sub"])?.files("needle")?, ["local/sub sub.log"]);
+    // Git passes over a `.git` that is no repository.
+    fs::create_dir_all(repo.path.join("stray/.git"))?;
+    ["stray/in/kept", "stray/in/a.log"].iter().try_for_each(|path| repo.write(path, "needle"))?;
+    assert_eq!(laptop.agent(&["app/stray"])?.files("needle")?, ["local/stray in/kept"]);
+    assert_eq!(laptop.agent(&["app/stray/in"])?.files("needle")?, ["local/in kept"]);
     Ok(())
 }
 
@@ -145,6 +150,18 @@ fn ignore_files_outside_the_tree_are_found_as_git_finds_them() -> Result<()> {
     symlink(laptop.home.join("shared"), repo.path.join(".git/info"))?;
     assert_eq!(laptop.agent(&["work/app"])?.files("needle")?, ["local/app sub/kept"]);
     assert_eq!(laptop.agent(&["work/app/sub"])?.files("needle")?, ["local/sub kept"]);
+
+    laptop.write("work/copied/.git", "gitdir: ../.git/modules/copied\n")?;
+    laptop.write("work/copied/kept", "needle")?;
+    assert_eq!(laptop.agent(&["work/copied"])?.files("needle")?, ["local/copied kept"]);
+    let mut search = laptop.command(&["search", "-C", "work", "needle"]);
+    search.envs([
+        ("GIT_CONFIG_COUNT", "1"),
+        ("GIT_CONFIG_KEY_0", "core.excludesFile"),
+        ("GIT_CONFIG_VALUE_0", "~/all"),
+    ]);
+    laptop.write("all", "*\n")?;
+    assert_exit(&search.output()?, 1, "No matches");
 
     laptop.write("my ignore", "global\n".repeat(200_000))?;
     laptop.write("work/other/.git/HEAD", "ref: refs/heads/main\n")?;
@@ -197,9 +214,11 @@ fn a_configuration_that_cannot_be_used_is_named_and_not_quoted() -> Result<()> {
     laptop.write("password", "hunter2 !\n")?;
     let cases = [
         ("quotes", "~/password", "password: it is not a valid Git configuration"),
+        ("flag", "~/flag.config", "core.ignoreCase is neither true nor false"),
         ("circles", "config", "includes over 100 files"),
         ("large", "~/large.config", "large.config: it is over 1 MiB"),
     ];
+    laptop.write("flag.config", "[core]\nignoreCase = hunter2\n")?;
     laptop.write("large.config", "# comment\n".repeat(200_000))?;
     for (name, included, _) in cases {
         laptop.repo(&format!("code/{name}"))?.write("a.txt", "needle")?;
@@ -210,6 +229,8 @@ fn a_configuration_that_cannot_be_used_is_named_and_not_quoted() -> Result<()> {
         let listed = agent.call("list_repos", json!({"query": name}))?;
         assert!(listed.contains(cause) && !listed.contains("hunter2"), "{listed}");
     }
+    let answer = agent.call("search_code", json!({"query": "needle"}))?;
+    assert!(answer.contains("since the sync failed") && !answer.contains("yet"), "{answer}");
     Ok(())
 }
 
@@ -379,6 +400,7 @@ fn what_a_sparse_checkout_keeps_off_the_disk_does_not_look_deleted() -> Result<(
     for index in ["sparse-index", "no-sparse-index"] {
         let repo = laptop.repo(index)?;
         let paths = ["kept/a.txt", "away/b.txt", "mixed/kept/gone.txt", "mixed/away/c.txt"];
+        repo.write("away/.gitignore", "*.secret\n")?;
         repo.commit(&paths.map(|path| (path, path)))?;
         repo.git(["sparse-checkout", "set", "--cone", &format!("--{index}"), "kept", "mixed/kept"])?;
         fs::remove_dir_all(repo.path.join("mixed"))?;
@@ -388,6 +410,11 @@ fn what_a_sparse_checkout_keeps_off_the_disk_does_not_look_deleted() -> Result<(
         assert!(diff.contains("it is a sparse checkout"), "{diff}");
         let read = agent.try_call("read_file", json!({"repo": index, "path": "away/b.txt"}))?.text;
         assert!(read.contains("not checked out"), "{read}");
+
+        repo.write("away/left-behind.secret", "needle")?;
+        repo.write("kept/new.txt", "needle")?;
+        agent.wait_for_files("needle", &[&format!("local/{index} kept/new.txt")])?;
+        assert!(!agent.call("git_diff", json!({"repo": index, "mode": "summary"}))?.contains("away/"));
     }
     Ok(())
 }
@@ -402,6 +429,25 @@ fn an_ignore_file_that_is_not_checked_out_still_counts() -> Result<()> {
     assert_eq!(repo.git(["status", "--short"])?, "?? src/kept");
     assert_eq!(laptop.agent(&["app"])?.files("needle")?, ["local/app src/kept"]);
     assert_eq!(laptop.agent(&["app/src"])?.files("needle")?, ["local/src kept"]);
+
+    output(Command::new("mkfifo").arg(repo.path.join(".git/objects/info/alternates")))?;
+    let mut agent = laptop.agent(&["app"])?;
+    wait_for_text("alternates is not a regular file", || agent.call("list_repos", json!({"query": "app"})))?;
+    Ok(())
+}
+
+#[test]
+fn an_index_of_any_depth_is_survived() -> Result<()> {
+    let laptop = Laptop::new()?;
+    let repo = laptop.repo("app")?;
+    repo.commit(&[("a.txt", "needle")])?;
+    let blob = repo.git(["rev-parse", "HEAD:a.txt"])?;
+    let paths = ["a", "b"].map(|name| "d/".repeat(20_000) + name);
+    for path in &paths {
+        repo.git(["update-index", "--add", "--cacheinfo", "100644", &blob, path])?;
+    }
+    repo.git(["update-index", "--skip-worktree", &paths[0]])?;
+    assert_eq!(laptop.agent(&["app"])?.files("needle")?, ["local/app a.txt"]);
     Ok(())
 }
 
