@@ -1,5 +1,7 @@
 //! Goes through the postings of one part after another, and keeps the best files.
 
+use std::sync::atomic::{AtomicU32, Ordering};
+
 use super::{
     Candidate, Found, Hit, Part,
     score::{FileUse, Repository, Scorer},
@@ -14,21 +16,37 @@ struct Tally {
 
 type Admits<'s> = dyn Fn(usize, FileEntry) -> bool + Sync + 's;
 
+/// What a file must score to be among the candidates. Shared, so that no gatherer keeps what others have beaten.
+#[derive(Default)]
+pub(super) struct Threshold(AtomicU32);
+
+impl Threshold {
+    fn get(&self) -> f32 {
+        f32::from_bits(self.0.load(Ordering::Relaxed))
+    }
+
+    fn raise_to(&self, score: f32) {
+        // Positive floats are ordered as their bits are.
+        if score > 0.0 {
+            self.0.fetch_max(score.to_bits(), Ordering::Relaxed);
+        }
+    }
+}
+
 pub(super) struct Gatherer<'s, 'a> {
     scorer: &'s Scorer<'s>,
     admits: &'s Admits<'s>,
     wanted: usize,
     candidates: Vec<Candidate<'a>>,
-    /// What a file must score to be among the candidates.
-    threshold: f32,
+    threshold: &'s Threshold,
     /// By number in the current part.
     chunks: Vec<Tally>,
     files: Vec<Option<Tally>>,
 }
 
 impl<'s, 'a> Gatherer<'s, 'a> {
-    pub fn new(scorer: &'s Scorer, wanted: usize, admits: &'s Admits<'s>) -> Self {
-        Self { scorer, admits, wanted, candidates: Vec::new(), threshold: 0.0, chunks: Vec::new(), files: Vec::new() }
+    pub fn new(scorer: &'s Scorer, wanted: usize, admits: &'s Admits<'s>, threshold: &'s Threshold) -> Self {
+        Self { scorer, admits, wanted, candidates: Vec::new(), threshold, chunks: Vec::new(), files: Vec::new() }
     }
 
     /// `position` is that of the source, and of the part in it.
@@ -90,7 +108,7 @@ impl<'s, 'a> Gatherer<'s, 'a> {
         let numbers = segment.chunks_of(file);
         let tallies = self.chunks.get(numbers.start as usize..numbers.end as usize).unwrap_or_default();
         let at_most = score_with(tallies.iter().fold(0.0, |best, tally| tally.score.max(best)));
-        if at_most < self.threshold {
+        if at_most < self.threshold.get() {
             return;
         }
         let entry = segment.file(file);
@@ -110,7 +128,7 @@ impl<'s, 'a> Gatherer<'s, 'a> {
             self.candidates.push(Candidate { score: score_with(best), path: entry.path, chunks });
         }
         if self.candidates.len() >= 2 * self.wanted {
-            self.threshold = keep_best(&mut self.candidates, self.wanted).unwrap_or(self.threshold);
+            self.threshold.raise_to(keep_best(&mut self.candidates, self.wanted).unwrap_or_default());
         }
     }
 }

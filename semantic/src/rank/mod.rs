@@ -19,7 +19,7 @@ pub use statistics::Statistics;
 pub(crate) use weights::WEIGHTS;
 
 use self::{
-    gather::{Gatherer, keep_best},
+    gather::{Gatherer, Threshold, keep_best},
     score::Scorer,
 };
 use crate::{
@@ -167,9 +167,10 @@ impl<'a> Matches<'a> {
         admits: impl Fn(usize, FileEntry) -> bool + Sync,
     ) -> Vec<Candidate<'a>> {
         let scorer = Scorer::new(self.query, &self.terms, all);
+        let threshold = Threshold::default();
         let sources = self.sources.par_iter().zip(&self.found).enumerate().with_min_len(LEAST_SOURCES_PER_CORE);
         let gatherers = sources.fold(
-            || Gatherer::new(&scorer, files, &admits),
+            || Gatherer::new(&scorer, files, &admits, &threshold),
             |mut gatherer, (position, (source, (own, found)))| {
                 let repository = scorer.repository(source.about, own);
                 for (number, (part, found)) in source.parts.iter().zip(found).enumerate() {
