@@ -132,7 +132,9 @@ impl Ignores {
     /// Adds the rules of a Git repository whose files are served as a part of the folder around it.
     pub fn and_those_of(&self, working_tree: &Path, place: &Path) -> Result<Self, FolderError> {
         let mut inner = self.clone();
-        inner.git.exclude(place, Excludes::of(working_tree)?);
+        if is_working_tree(working_tree) {
+            inner.git.exclude(place, Excludes::of(working_tree)?);
+        }
         Ok(inner)
     }
 
