@@ -5,11 +5,11 @@ use std::{borrow::Cow, ffi::OsStr, os::unix::ffi::OsStrExt};
 use codeindex_volume::{Skip, text};
 use codeindex_zoekt::shard::TrigramCounter;
 use gix::ObjectId;
+use gix::glob::pattern::Case;
 use globset::GlobSet;
 
 use super::{BuildError, objects::Objects};
 use crate::patterns::{OWN_IGNORE, Patterns};
-use gix::glob::pattern::Case;
 
 /// Raise it when the same files would give different shards: every index is then rebuilt.
 const WRITER_VERSION: u32 = 3;

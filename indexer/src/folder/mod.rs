@@ -76,6 +76,7 @@ pub fn list(
         path,
         ..Listed::default()
     };
+    let as_before = |repo: &Arc<Repo>| listed(repo.host_id.clone(), repo.path.clone());
     let mut repos = Vec::new();
     let observing = observer.map(|observer| (observer, &hint));
     let names: Arc<[_]> = folders.roots.iter().filter_map(|root| Some(root.path.file_name()?.to_owned())).collect();
@@ -86,7 +87,7 @@ pub fn list(
         let found = discover(root, volume.root(), observing).unwrap_or_else(|_| {
             // Nothing is known to have gone, and the root's snapshot will say what is wrong.
             let own = known.iter().filter(|repo| root_of(folders, repo).is_some_and(|its| its.name == root.name));
-            repos.extend(own.map(|repo| listed(repo.host_id.clone(), repo.path.clone())));
+            repos.extend(own.map(as_before));
             vec![Project { name: root.name.clone(), place: root.path.clone(), path: root.path.clone() }]
         });
         repos.extend(found.into_iter().filter_map(|project| Some(listed(disk::id_of(&project.path)?, project.name))));
@@ -95,7 +96,7 @@ pub fn list(
     repos.reverse();
     // These come last, to win over the empty folder that a disk leaves behind.
     let away = known.iter().filter(|repo| root_of(folders, repo).is_some() && disk::is_away(&repo.host_id));
-    repos.extend(away.map(|repo| listed(repo.host_id.clone(), repo.path.clone())));
+    repos.extend(away.map(as_before));
     repos
 }
 
